@@ -1,0 +1,144 @@
+// Package baseline keeps the books: prices, a ledger of upstream calls, what
+// pass-through would have cost, and the statistics that compare the two.
+package baseline
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Kind says why a ledger row exists.
+type Kind string
+
+// A request from an agent makes exactly one KindAgent row: the call whose
+// answer the agent got. Only that row carries a pass-through baseline.
+const (
+	KindAgent  Kind = "agent"
+	KindFold   Kind = "fold"
+	KindRepair Kind = "repair"
+	// KindRecall is a call that the model answered by asking for cut text.
+	KindRecall Kind = "recall"
+	// KindRetry is a call that the upstream or an action guard refused.
+	KindRetry Kind = "retry"
+	// KindEdit is a change to Σ by an operator. It is not an upstream call.
+	KindEdit Kind = "edit"
+)
+
+// The arms of an experiment.
+const (
+	ArmOn  = "on"
+	ArmOff = "off"
+)
+
+// Call is one row of the ledger.
+type Call struct {
+	// ID is unique. Appending the same row again changes nothing.
+	ID      string    `json:"id"`
+	Session string    `json:"session"`
+	Time    time.Time `json:"time"`
+	Kind    Kind      `json:"kind"`
+	Route   string    `json:"route,omitzero"`
+	Model   string    `json:"model,omitzero"`
+	Skill   string    `json:"skill,omitzero"`
+	Mode    string    `json:"mode,omitzero"`
+	// Arm is empty outside an experiment, and where the caller forced a mode.
+	Arm     string `json:"arm,omitzero"`
+	TraceID string `json:"trace_id,omitzero"`
+
+	// Reason is why an agent's request passed through, and is empty if it was
+	// rewritten. On other kinds it says why the call was made or failed. It
+	// comes from a small fixed set.
+	Reason string `json:"reason,omitzero"`
+	// Status is the upstream's HTTP status, or 0 if none arrived.
+	Status int `json:"status,omitzero"`
+	// Failed also covers a stream that broke after status 200.
+	Failed bool `json:"failed,omitzero"`
+	// LatencyMS on an agent row is all that the agent waited.
+	LatencyMS float64 `json:"latency_ms,omitzero"`
+
+	Layout Layout `json:"layout,omitzero"`
+	Usage  Usage  `json:"usage,omitzero"`
+	// Estimated is set where the provider reported no usage.
+	Estimated bool `json:"estimated,omitzero"`
+	// CachingUnknown is set where the provider reported no cache counts.
+	CachingUnknown bool `json:"caching_unknown,omitzero"`
+	Cost           Cost `json:"cost,omitzero"`
+	// Baseline is what pass-through would have used, with its own caching.
+	Baseline     Usage `json:"baseline,omitzero"`
+	BaselineCost Cost  `json:"baseline_cost,omitzero"`
+	// Projected, in mode off, is what auto would have paid for this step.
+	Projected Cost `json:"projected,omitzero"`
+	// InputUSD is the price of a million input tokens, or 0 if it is not known.
+	InputUSD float64 `json:"input_usd,omitzero"`
+
+	// ColdStart is set where a request had history but no checkpoint matched.
+	ColdStart bool `json:"cold_start,omitzero"`
+	// Long is set once the whole history is past the fold threshold, in any mode.
+	Long bool `json:"long,omitzero"`
+	// Repeated is set where the newest exchange repeats an earlier action and
+	// got the same result, in any mode.
+	Repeated bool `json:"repeated,omitzero"`
+	// LoopGuard is how far the loop guard has backed compaction off.
+	LoopGuard int `json:"loop_guard,omitzero"`
+
+	// Checkpoint is the key of the record that this call wrote, if any.
+	Checkpoint string  `json:"checkpoint,omitzero"`
+	Change     *Change `json:"change,omitzero"`
+	// Capture names this request's file in the capture folder.
+	Capture string `json:"capture,omitzero"`
+}
+
+// Usage counts tokens. Prompt includes Cached and Written.
+type Usage struct {
+	Prompt  int64 `json:"prompt,omitzero"`
+	Cached  int64 `json:"cached,omitzero"`
+	Written int64 `json:"written,omitzero"`
+	Output  int64 `json:"output,omitzero"`
+}
+
+// Cost is in units of one uncached input token. The two figures differ only
+// where caching is unknown, and are then the ends of a range.
+type Cost struct {
+	Units        float64 `json:"units,omitzero"`
+	UnitsNoCache float64 `json:"units_no_cache,omitzero"`
+}
+
+// Layout is what a request kept and cut. Sizes are tiktoken counts.
+type Layout struct {
+	Exchanges int `json:"exchanges,omitzero"`
+	Cut       int `json:"cut,omitzero"`
+	Watermark int `json:"watermark,omitzero"`
+
+	ProcedureTokens int `json:"procedure_tokens,omitzero"`
+	NotesTokens     int `json:"notes_tokens,omitzero"`
+	KeptTokens      int `json:"kept_tokens,omitzero"`
+	CutTokens       int `json:"cut_tokens,omitzero"`
+}
+
+// What became of a patch.
+const (
+	PatchApplied  = "applied"
+	PatchMissing  = "missing"
+	PatchRejected = "rejected"
+)
+
+// Change is one entry of the audit trail. Versions form a tree, because
+// conversations fork: merging the applied patches on the path from the root
+// to a version gives that Σ exactly.
+type Change struct {
+	Outcome string `json:"outcome"`
+	// Carrier is argument, marker, envelope, fold, repair, runtime or edit.
+	Carrier string `json:"carrier,omitzero"`
+	From    string `json:"from,omitzero"`
+	To      string `json:"to,omitzero"`
+	// Base is Σ at From, given where this session's log cannot supply it: the
+	// initial state, or a state inherited from another session.
+	Base json.RawMessage `json:"base,omitzero"`
+	// Patch is the RFC 7386 difference from From to To, reducers included.
+	Patch json.RawMessage `json:"patch,omitzero"`
+	// Rejected is what the model wrote, which need not be JSON.
+	Rejected   string   `json:"rejected,omitzero"`
+	Violations []string `json:"violations,omitzero"`
+	// Fault classes a rejection: syntax, schema, size, immutable, wipe, secret.
+	Fault string `json:"fault,omitzero"`
+}

@@ -1,0 +1,103 @@
+package proxy
+
+import (
+	"log/slog"
+	"net/http"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/skills"
+)
+
+// Mode says when the patch is written and when history is cut.
+type Mode string
+
+// The modes.
+const (
+	// ModeAuto cuts when a cut pays, or when the window demands it.
+	ModeAuto Mode = "auto"
+	// ModeStep asks for a patch in every reply and cuts at every step.
+	ModeStep Mode = "step"
+	// ModeOff passes every request through, and counts it.
+	ModeOff Mode = "off"
+)
+
+// Route is one upstream and the way to treat requests for it. Only Upstream
+// is required.
+type Route struct {
+	// Upstream is the base URL as an agent would write it.
+	Upstream string
+	// UpstreamKey, if set, replaces the caller's credential.
+	UpstreamKey string
+	// Mode defaults to the skill's, and then to ModeAuto.
+	Mode Mode
+	// Skill names a skill in Config.Skills, and any instruction-only skills to
+	// layer on it, joined by "+". The default is general.
+	Skill string
+	// Keep is how many of the latest exchanges are always sent. It defaults to
+	// the skill's, and then to 3.
+	Keep *int
+	// Pin extends the fixed procedure over this many exchanges.
+	Pin int
+	// PinTools names tools whose results stay in the prompt after a cut.
+	PinTools []string
+	// FoldAfter is the fewest droppable tokens worth a fold. Default 16,000.
+	FoldAfter int
+	// FoldModel writes the folds in place of the agent's model.
+	FoldModel string
+	// FoldTimeout bounds one fold or repair call. Default 5 minutes.
+	FoldTimeout time.Duration
+	// ContextWindow, in tokens, overrides what the endpoint or the table says.
+	ContextWindow int
+	// Prices overrides the built-in table.
+	Prices *baseline.Prices
+	// AB is the percentage of new sessions in arm on. Nil runs no experiment.
+	AB *int
+	// NoRecall stops the model from asking for cut text.
+	NoRecall bool
+	// RecallTokens bounds the answer to one recall. Default 2,000.
+	RecallTokens int
+	// MaxObservation, in tokens, shortens larger results to head and tail.
+	MaxObservation int
+}
+
+// Config configures a Proxy. Only an upstream is required.
+type Config struct {
+	// Route serves requests that name no route. It is called "default".
+	Route
+	// Routes are chosen by X-Stateproxy-Route. They inherit nothing from Route.
+	Routes map[string]Route
+
+	// Store defaults to memory. While it fails, memory stands in.
+	Store session.Store
+	// Ledger receives a row per upstream call, in batches. Nil keeps none.
+	Ledger baseline.Ledger
+	// Skills defaults to the bundled skills.
+	Skills *skills.Library
+
+	// TenantHeader names the header that identifies a tenant, in place of the
+	// credential.
+	TenantHeader string
+	// ClientTokens, if any, are the only credentials that callers may present.
+	ClientTokens []string
+	// MaxBody bounds a request body before and after decompression, in bytes.
+	// Default 64 MiB.
+	MaxBody int64
+	// MaxInFlight bounds the bytes of all request bodies held at once.
+	// Default 1 GiB.
+	MaxInFlight int64
+	// CaptureDir, if set, receives the agents' requests as input for replay.
+	CaptureDir string
+
+	// Transport defaults to one that honours HTTPS_PROXY.
+	Transport http.RoundTripper
+	// Logger defaults to discarding.
+	Logger *slog.Logger
+	// Tracer, if set, gets a span for each request, look-up and upstream call.
+	Tracer trace.Tracer
+	// OnCall sees each ledger row as it is made. It must not block.
+	OnCall func(baseline.Call)
+}
