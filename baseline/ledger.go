@@ -1,0 +1,79 @@
+package baseline
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrNoSession reports an id that the ledger does not hold.
+var ErrNoSession = errors.New("no such session")
+
+// Ledger keeps the rows of each session and a running summary of them. It is
+// safe for concurrent use and shares no memory with its callers. A session
+// expires whole, a fixed time after its last write.
+type Ledger interface {
+	// Append adds rows. A row whose ID its session already holds is ignored,
+	// so a batch that failed may be sent again.
+	Append(ctx context.Context, calls ...Call) error
+
+	// SetOutcome replaces a session's outcome, or returns ErrNoSession.
+	SetOutcome(ctx context.Context, id string, outcome Outcome) error
+
+	// Session returns one summary, or ErrNoSession.
+	Session(ctx context.Context, id string) (*Session, error)
+
+	// Calls returns a session's rows by time, and none for an unknown id.
+	Calls(ctx context.Context, id string) ([]Call, error)
+
+	// Sessions returns one page of summaries.
+	Sessions(ctx context.Context, query Query) (Page, error)
+
+	// Each visits every session once, also while rows are being appended. It
+	// stops at the first error.
+	Each(ctx context.Context, visit func(*Session) error) error
+
+	// Overview returns the running totals.
+	Overview(ctx context.Context) (Overview, error)
+
+	// Forget removes a session's rows and summary.
+	Forget(ctx context.Context, id string) error
+}
+
+// Query selects a page of sessions. The zero value asks for those most
+// recently active.
+type Query struct {
+	// Search is the beginning, in any letter case, of a session id, trace id,
+	// model, route or skill. Matches are ordered by the matching text, and then
+	// by the latest start.
+	Search string
+	// Cursor is the Next of the page before.
+	Cursor string
+	// Limit defaults to 25 and is at most 1,000.
+	Limit int
+}
+
+// Page is part of a list of sessions.
+type Page struct {
+	Sessions []*Session `json:"sessions"`
+	// Next is empty on the last page.
+	Next string `json:"next,omitzero"`
+}
+
+// Overview counts every row that a ledger was ever given. Only Sessions goes
+// down when sessions expire or are forgotten.
+type Overview struct {
+	Sessions int64   `json:"sessions"`
+	Totals   Totals  `json:"totals"`
+	Groups   []Group `json:"groups"`
+}
+
+// Group holds the totals of one model on one route. Callers choose model
+// names, so past 200 groups new ones are counted under OtherGroup.
+type Group struct {
+	Route  string `json:"route"`
+	Model  string `json:"model"`
+	Totals Totals `json:"totals"`
+}
+
+// OtherGroup is the route and model of the group that takes the overflow.
+const OtherGroup = "(other)"

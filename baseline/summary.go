@@ -1,0 +1,98 @@
+package baseline
+
+import (
+	"slices"
+	"time"
+)
+
+// Session summarises the rows of one session. Its text fields come from
+// callers and are not to be trusted.
+type Session struct {
+	ID string `json:"id"`
+	// These are those of the latest step, which was at Stepped. A side request,
+	// such as one for a title, has no history and does not count once the
+	// session has some.
+	Route   string    `json:"route,omitzero"`
+	Model   string    `json:"model,omitzero"`
+	Skill   string    `json:"skill,omitzero"`
+	Mode    string    `json:"mode,omitzero"`
+	Stepped time.Time `json:"stepped,omitzero"`
+	// Checkpoint is the key of the latest checkpoint, by the same rule.
+	Checkpoint   string    `json:"checkpoint,omitzero"`
+	Checkpointed time.Time `json:"checkpointed,omitzero"`
+
+	// Arm is empty unless every step was in that arm. Mixed is set once two
+	// steps have differed.
+	Arm   string `json:"arm,omitzero"`
+	Mixed bool   `json:"mixed,omitzero"`
+
+	First time.Time `json:"first"`
+	Last  time.Time `json:"last"`
+	// Exchanges is the longest history seen.
+	Exchanges int  `json:"exchanges,omitzero"`
+	Long      bool `json:"long,omitzero"`
+	// TraceIDs holds the first 8 and the latest 8.
+	TraceIDs []string `json:"trace_ids,omitempty"`
+	Outcome  *Outcome `json:"outcome,omitzero"`
+	Totals   Totals   `json:"totals"`
+}
+
+// Outcome is the caller's verdict on a session.
+type Outcome struct {
+	Success bool `json:"success"`
+}
+
+const traceIDsAtEachEnd = 8
+
+// Count folds one row into s. Rows may come out of order, as they do from
+// several replicas.
+func (s *Session) Count(c *Call) {
+	if s.First.IsZero() || c.Time.Before(s.First) {
+		s.First = c.Time
+	}
+	if c.Time.After(s.Last) {
+		s.Last = c.Time
+	}
+	s.Long = s.Long || c.Long
+	s.keepTraceID(c.TraceID)
+	switch {
+	case c.Kind == KindAgent:
+		s.countStep(c)
+	case c.Kind == KindEdit && c.Checkpoint != "" && !c.Time.Before(s.Checkpointed):
+		s.Checkpoint, s.Checkpointed = c.Checkpoint, c.Time
+	}
+	s.Totals.Count(c)
+}
+
+func (s *Session) countStep(c *Call) {
+	if s.Totals.Steps == 0 {
+		s.Arm = c.Arm
+	} else if c.Arm != s.Arm {
+		s.Arm, s.Mixed = "", true
+	}
+	if s.supersedes(c, s.Stepped) {
+		s.Route, s.Model, s.Skill, s.Mode, s.Stepped = c.Route, c.Model, c.Skill, c.Mode, c.Time
+	}
+	if c.Checkpoint != "" && (s.Checkpoint == "" || s.supersedes(c, s.Checkpointed)) {
+		s.Checkpoint, s.Checkpointed = c.Checkpoint, c.Time
+	}
+	s.Exchanges = max(s.Exchanges, c.Layout.Exchanges)
+}
+
+// supersedes ranks a step with history above one without, and then by time.
+func (s *Session) supersedes(c *Call, held time.Time) bool {
+	if hasHistory := c.Layout.Exchanges > 0; hasHistory != (s.Exchanges > 0) {
+		return hasHistory
+	}
+	return !c.Time.Before(held)
+}
+
+func (s *Session) keepTraceID(id string) {
+	if id == "" || slices.Contains(s.TraceIDs, id) {
+		return
+	}
+	if len(s.TraceIDs) >= 2*traceIDsAtEachEnd {
+		s.TraceIDs = slices.Delete(s.TraceIDs, traceIDsAtEachEnd, traceIDsAtEachEnd+1)
+	}
+	s.TraceIDs = append(s.TraceIDs, id)
+}

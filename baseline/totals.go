@@ -1,0 +1,210 @@
+package baseline
+
+// Totals are sums over ledger rows. Every field is additive.
+type Totals struct {
+	// Calls counts upstream calls, the proxy's own included. Steps counts the
+	// agent's requests, and Compacted those of them that were rewritten.
+	Calls     int64 `json:"calls"`
+	Steps     int64 `json:"steps"`
+	Compacted int64 `json:"compacted,omitzero"`
+	// Passthrough counts the other steps by reason.
+	Passthrough map[string]int64 `json:"passthrough,omitempty"`
+
+	Folds   int64 `json:"folds,omitzero"`
+	Repairs int64 `json:"repairs,omitzero"`
+	Recalls int64 `json:"recalls,omitzero"`
+	Retries int64 `json:"retries,omitzero"`
+	// Rejected counts patches.
+	Rejected int64 `json:"rejected,omitzero"`
+
+	// These count steps, and LatencyMS sums what the agent waited.
+	Errors     int64   `json:"errors,omitzero"`
+	ColdStarts int64   `json:"cold_starts,omitzero"`
+	Repeated   int64   `json:"repeated,omitzero"`
+	LatencyMS  float64 `json:"latency_ms,omitzero"`
+
+	// These count calls whose figures are less than certain.
+	Estimated      int64 `json:"estimated,omitzero"`
+	CachingUnknown int64 `json:"caching_unknown,omitzero"`
+	Unpriced       int64 `json:"unpriced,omitzero"`
+
+	Usage        Usage `json:"usage"`
+	Baseline     Usage `json:"baseline"`
+	Cost         Cost  `json:"cost,omitzero"`
+	BaselineCost Cost  `json:"baseline_cost,omitzero"`
+	// USD and BaselineUSD leave out the Unpriced calls.
+	USD         Dollars `json:"usd,omitzero"`
+	BaselineUSD Dollars `json:"baseline_usd,omitzero"`
+	// Projected is what auto would have paid for the steps in mode off, which
+	// in fact cost ProjectedFrom.
+	Projected     Cost `json:"projected,omitzero"`
+	ProjectedFrom Cost `json:"projected_from,omitzero"`
+}
+
+// Dollars is a Cost at the model's price.
+type Dollars struct {
+	Amount        float64 `json:"amount,omitzero"`
+	AmountNoCache float64 `json:"amount_no_cache,omitzero"`
+}
+
+// Count adds one row to t.
+func (t *Totals) Count(c *Call) {
+	if c.Kind == KindEdit {
+		return
+	}
+	t.Calls++
+	t.Folds += one(c.Kind == KindFold)
+	t.Repairs += one(c.Kind == KindRepair)
+	t.Recalls += one(c.Kind == KindRecall)
+	t.Retries += one(c.Kind == KindRetry)
+	t.Rejected += one(c.Change != nil && c.Change.Outcome == PatchRejected)
+	t.Estimated += one(c.Estimated)
+	t.CachingUnknown += one(c.CachingUnknown)
+	t.Unpriced += one(c.InputUSD == 0 && (c.Cost != Cost{} || c.BaselineCost != Cost{}))
+	sumUsage(&t.Usage, c.Usage)
+	sumCost(&t.Cost, c.Cost)
+	sumDollars(&t.USD, inDollars(c.Cost, c.InputUSD))
+	if c.Kind == KindAgent {
+		t.countStep(c)
+	}
+}
+
+func (t *Totals) countStep(c *Call) {
+	t.Steps++
+	if c.Reason == "" {
+		t.Compacted++
+	} else {
+		t.countPassthrough(c.Reason, 1)
+	}
+	t.Errors += one(c.Failed || c.Status >= 400)
+	t.ColdStarts += one(c.ColdStart)
+	t.Repeated += one(c.Repeated)
+	t.LatencyMS += c.LatencyMS
+	sumUsage(&t.Baseline, c.Baseline)
+	sumCost(&t.BaselineCost, c.BaselineCost)
+	sumDollars(&t.BaselineUSD, inDollars(c.BaselineCost, c.InputUSD))
+	if c.Projected != (Cost{}) {
+		sumCost(&t.Projected, c.Projected)
+		sumCost(&t.ProjectedFrom, c.Cost)
+	}
+}
+
+func (t *Totals) countPassthrough(reason string, steps int64) {
+	if t.Passthrough == nil {
+		t.Passthrough = map[string]int64{}
+	}
+	t.Passthrough[reason] += steps
+}
+
+// Add adds other to t.
+func (t *Totals) Add(other *Totals) {
+	t.Calls += other.Calls
+	t.Steps += other.Steps
+	t.Compacted += other.Compacted
+	for reason, steps := range other.Passthrough {
+		t.countPassthrough(reason, steps)
+	}
+	t.Folds += other.Folds
+	t.Repairs += other.Repairs
+	t.Recalls += other.Recalls
+	t.Retries += other.Retries
+	t.Rejected += other.Rejected
+	t.Errors += other.Errors
+	t.ColdStarts += other.ColdStarts
+	t.Repeated += other.Repeated
+	t.LatencyMS += other.LatencyMS
+	t.Estimated += other.Estimated
+	t.CachingUnknown += other.CachingUnknown
+	t.Unpriced += other.Unpriced
+	sumUsage(&t.Usage, other.Usage)
+	sumUsage(&t.Baseline, other.Baseline)
+	sumCost(&t.Cost, other.Cost)
+	sumCost(&t.BaselineCost, other.BaselineCost)
+	sumDollars(&t.USD, other.USD)
+	sumDollars(&t.BaselineUSD, other.BaselineUSD)
+	sumCost(&t.Projected, other.Projected)
+	sumCost(&t.ProjectedFrom, other.ProjectedFrom)
+}
+
+// Range is a figure with two ends, which may be equal.
+type Range struct {
+	Low  float64 `json:"low"`
+	High float64 `json:"high"`
+}
+
+// Savings compares what was spent, the proxy's own calls included, with what
+// pass-through would have spent. Any figure may be negative. A Range has
+// different ends only where caching is unknown.
+type Savings struct {
+	// SentTokens and PassthroughTokens are prompt and output together.
+	SentTokens        int64 `json:"sent_tokens"`
+	PassthroughTokens int64 `json:"passthrough_tokens"`
+	Tokens            int64 `json:"tokens"`
+	// Share is the part of the bill that was saved, 1 being all of it. It is
+	// by dollars if every call has a price, and otherwise by input-token units.
+	Share Range `json:"share"`
+	// USD covers the calls that have a price, and is nil if none has.
+	USD *Range `json:"usd,omitzero"`
+	// ProjectedShare is what auto would have saved of the steps in mode off.
+	ProjectedShare *Range `json:"projected_share,omitzero"`
+}
+
+// Savings derives the net savings from t.
+func (t *Totals) Savings() Savings {
+	s := Savings{
+		SentTokens:        t.Usage.Prompt + t.Usage.Output,
+		PassthroughTokens: t.Baseline.Prompt + t.Baseline.Output,
+		Share:             savedShare(t.Cost, t.BaselineCost),
+	}
+	s.Tokens = s.PassthroughTokens - s.SentTokens
+	if t.USD != (Dollars{}) || t.BaselineUSD != (Dollars{}) {
+		s.USD = new(rangeOf(t.BaselineUSD.Amount-t.USD.Amount, t.BaselineUSD.AmountNoCache-t.USD.AmountNoCache))
+		if t.Unpriced == 0 {
+			s.Share = savedShare(Cost{t.USD.Amount, t.USD.AmountNoCache}, Cost{t.BaselineUSD.Amount, t.BaselineUSD.AmountNoCache})
+		}
+	}
+	if t.ProjectedFrom != (Cost{}) {
+		s.ProjectedShare = new(savedShare(t.Projected, t.ProjectedFrom))
+	}
+	return s
+}
+
+func savedShare(paid, otherwise Cost) Range {
+	share := func(paid, otherwise float64) float64 {
+		if otherwise == 0 {
+			return 0
+		}
+		return 1 - paid/otherwise
+	}
+	return rangeOf(share(paid.Units, otherwise.Units), share(paid.UnitsNoCache, otherwise.UnitsNoCache))
+}
+
+func rangeOf(a, b float64) Range { return Range{min(a, b), max(a, b)} }
+
+func inDollars(c Cost, perMillion float64) Dollars {
+	return Dollars{c.Units * perMillion / 1e6, c.UnitsNoCache * perMillion / 1e6}
+}
+
+func one(counts bool) int64 {
+	if counts {
+		return 1
+	}
+	return 0
+}
+
+func sumUsage(sum *Usage, u Usage) {
+	sum.Prompt += u.Prompt
+	sum.Cached += u.Cached
+	sum.Written += u.Written
+	sum.Output += u.Output
+}
+
+func sumCost(sum *Cost, c Cost) {
+	sum.Units += c.Units
+	sum.UnitsNoCache += c.UnitsNoCache
+}
+
+func sumDollars(sum *Dollars, d Dollars) {
+	sum.Amount += d.Amount
+	sum.AmountNoCache += d.AmountNoCache
+}

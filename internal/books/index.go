@@ -1,0 +1,149 @@
+package books
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stateproxy/stateproxy/baseline"
+)
+
+// The index is one sorted set of entries "TERM AGE ID", so that a list, a
+// search and a full scan are each a range of it. TERM and ID are escaped, and
+// AGE sorts later times first. Two terms that no escaped text can spell hold
+// every session: one by its last row, and one in an order that never changes.
+const (
+	termRecent = "!"
+	termStable = "#"
+	// pastPrefix sorts after every byte of an entry.
+	pastPrefix = "\x7f"
+
+	maxTermBytes = 128
+	defaultLimit = 25
+	maxLimit     = 1000
+)
+
+// ErrBadCursor reports a cursor that no page of this query gave out.
+var ErrBadCursor = errors.New("the cursor does not belong to this search; start again from the first page")
+
+func indexEntries(s *baseline.Session) []string {
+	id := " " + url.QueryEscape(s.ID)
+	entries := []string{termRecent + " " + age(s.Last) + id, termStable + " 0" + id}
+	started := " " + age(s.First) + id
+	for _, term := range searchTerms(s) {
+		entries = append(entries, term+started)
+	}
+	return entries
+}
+
+// SessionOf returns the id of the session that an index entry points to.
+func SessionOf(entry string) string {
+	id, _ := url.QueryUnescape(entry[strings.LastIndexByte(entry, ' ')+1:])
+	return id
+}
+
+// searchTerms are sorted and distinct.
+func searchTerms(s *baseline.Session) []string {
+	terms := make([]string, 0, 4+len(s.TraceIDs))
+	for _, text := range append([]string{s.ID, s.Model, s.Route, s.Skill}, s.TraceIDs...) {
+		if text != "" {
+			terms = append(terms, searchTerm(text))
+		}
+	}
+	slices.Sort(terms)
+	return slices.Compact(terms)
+}
+
+func searchTerm(text string) string { return url.QueryEscape(strings.ToLower(clip(text))) }
+
+func clip(text string) string {
+	if len(text) > maxTermBytes {
+		return strings.ToValidUTF8(text[:maxTermBytes], "")
+	}
+	return text
+}
+
+// age has 16 digits for any time in the next 200,000 years.
+func age(t time.Time) string { return strconv.FormatInt(math.MaxInt64-max(t.UnixMicro(), 0), 16) }
+
+func (l ledger) Sessions(ctx context.Context, query baseline.Query) (baseline.Page, error) {
+	prefix, limit := termRecent, defaultLimit
+	if query.Search != "" {
+		prefix = searchTerm(query.Search)
+	}
+	if query.Limit > 0 {
+		limit = min(query.Limit, maxLimit)
+	}
+	after, err := parseCursor(query.Cursor, prefix)
+	if err != nil {
+		return baseline.Page{}, err
+	}
+	page := baseline.Page{Sessions: []*baseline.Session{}}
+	err = l.scan(ctx, prefix, after, limit+1, func(entry string, s *baseline.Session) bool {
+		if query.Search != "" && !isFirstMatch(entry, prefix, s) {
+			return true
+		}
+		if len(page.Sessions) == limit {
+			page.Next = base64.RawURLEncoding.EncodeToString([]byte(after))
+			return false
+		}
+		page.Sessions, after = append(page.Sessions, s), entry
+		return true
+	})
+	return page, err
+}
+
+func parseCursor(cursor, prefix string) (after string, err error) {
+	if cursor == "" {
+		return prefix, nil
+	}
+	entry, err := base64.RawURLEncoding.DecodeString(cursor)
+	if err != nil || !strings.HasPrefix(string(entry), prefix) {
+		return "", ErrBadCursor
+	}
+	return string(entry), nil
+}
+
+// isFirstMatch lists a session once, however many of its terms match.
+func isFirstMatch(entry, prefix string, s *baseline.Session) bool {
+	for _, term := range searchTerms(s) {
+		if strings.HasPrefix(term, prefix) {
+			return strings.HasPrefix(entry, term+" ")
+		}
+	}
+	return false
+}
+
+func (l ledger) Each(ctx context.Context, visit func(*baseline.Session) error) error {
+	var stopped error
+	err := l.scan(ctx, termStable, termStable, maxLimit, func(_ string, s *baseline.Session) bool {
+		stopped = visit(s)
+		return stopped == nil
+	})
+	return errors.Join(err, stopped)
+}
+
+// scan yields the readable sessions under prefix until yield returns false.
+func (l ledger) scan(ctx context.Context, prefix, after string, batch int, yield func(string, *baseline.Session) bool) error {
+	for {
+		hits, err := l.tables.Range(ctx, after, prefix+pastPrefix, batch)
+		if err != nil {
+			return err
+		}
+		for _, hit := range hits {
+			if s, err := decodeSummary(hit.Summary); err == nil && !yield(hit.Entry, s) {
+				return nil
+			}
+		}
+		if len(hits) < batch {
+			return nil
+		}
+		after, batch = hits[len(hits)-1].Entry, min(2*batch, maxLimit)
+	}
+}
