@@ -1,0 +1,145 @@
+package skillfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/stateproxy/stateproxy/internal/jsontree"
+)
+
+// Source is what a skill's folder declares.
+type Source struct {
+	Name, Description, Body string
+	// Schema is compact JSON, or nil if the skill is instructions only.
+	Schema []byte
+	Rules  Rules
+
+	frontMatter, rules, schema file
+}
+
+// Rules is state.yaml.
+type Rules struct {
+	Mode     string `yaml:"mode" json:",omitempty"`
+	Keep     *int   `yaml:"keep" json:",omitempty"`
+	MaxBytes int    `yaml:"max_bytes" json:",omitempty"`
+	Recall   *bool  `yaml:"recall" json:",omitempty"`
+	Index    *bool  `yaml:"index" json:",omitempty"`
+	Initial  JSON   `yaml:"initial" json:",omitempty"`
+	Example  JSON   `yaml:"example" json:",omitempty"`
+}
+
+// Read reads the skill in f.
+func Read(f Folder) (*Source, error) {
+	s := new(Source)
+	for _, read := range []func(Folder) error{s.readSkill, s.readRules, s.readSchema} {
+		if err := read(f); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+var (
+	frontMatter = regexp.MustCompile(`(?s)\A(---[ \t]*\n(?:.*?\n)??)---[ \t]*\n(.*)\z`)
+	validName   = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
+)
+
+// CheckName says why name cannot be a skill's.
+func CheckName(name string) error {
+	if len(name) > 64 || !validName.MatchString(name) {
+		return fmt.Errorf("the name %.80q must be 1 to 64 lower-case letters, digits and single hyphens, such as order-desk", name)
+	}
+	return nil
+}
+
+// readSkill ignores front matter that it does not know, which belongs to other
+// programs that read the same folder.
+func (s *Source) readSkill(f Folder) error {
+	skill, err := f.read(SkillFile)
+	if err != nil {
+		return err
+	}
+	if skill.text == nil {
+		return fmt.Errorf("%s does not exist; a skill is a folder with that file in it", skill.path)
+	}
+	parts := frontMatter.FindSubmatch(skill.text)
+	if parts == nil {
+		return skill.errorf(1, "must begin with front matter: a line of ---, name: and description:, and another line of ---")
+	}
+	s.frontMatter = file{path: skill.path, text: parts[1]}
+	var fields struct {
+		Name        string `yaml:"name"`
+		Description string `yaml:"description"`
+	}
+	if err := s.frontMatter.decode(&fields); err != nil {
+		return err
+	}
+	s.Name, s.Description, s.Body = fields.Name, strings.TrimSpace(fields.Description), strings.TrimSpace(string(parts[2]))
+	if err := CheckName(s.Name); err != nil {
+		return s.SkillError("name", "%v", err)
+	}
+	if n := utf8.RuneCountInString(s.Description); n == 0 || n > 1024 {
+		return s.SkillError("description", "the description must be 1 to 1024 characters, and say what the skill is for")
+	}
+	if s.Body == "" {
+		return skill.errorf(bytes.Count(parts[1], []byte("\n"))+1, "no instructions follow the front matter")
+	}
+	return nil
+}
+
+func (s *Source) readRules(f Folder) (err error) {
+	if s.rules, err = f.read(RulesFile); err != nil || s.rules.text == nil {
+		return err
+	}
+	if err := s.rules.decodeStrictly(&s.Rules); err != nil {
+		return err
+	}
+	switch r := s.Rules; {
+	case !slices.Contains([]string{"", "step", "auto", "off"}, r.Mode):
+		return s.RulesError("mode", "mode is %q; it must be step, auto or off", r.Mode)
+	case r.Keep != nil && *r.Keep < 0:
+		return s.RulesError("keep", "keep must be 0 or more")
+	case r.MaxBytes < 0:
+		return s.RulesError("max_bytes", "max_bytes must be above 0")
+	}
+	return nil
+}
+
+func (s *Source) readSchema(f Folder) (err error) {
+	if s.schema, err = f.read(SchemaFile); err != nil {
+		return err
+	}
+	if s.schema.text == nil {
+		if s.rules.text != nil {
+			s.Schema = []byte(`{"type":"object"}`)
+		}
+		return nil
+	}
+	tree, err := jsontree.Parse(s.schema.text)
+	if syntax, ok := errors.AsType[*jsontree.SyntaxError](err); ok {
+		before := s.schema.text[:min(syntax.Offset, len(s.schema.text)-1)]
+		return s.schema.errorf(bytes.Count(before, []byte("\n"))+1, "not valid JSON: %v", syntax.Err)
+	}
+	s.Schema = tree.Bytes()
+	return err
+}
+
+// SkillError places a fault at a key of the front matter.
+func (s *Source) SkillError(key, format string, args ...any) error {
+	return s.frontMatter.errorf(s.frontMatter.lineOf([]string{key}), format, args...)
+}
+
+// RulesError places a fault at a path in state.yaml, such as "guards/0/reason".
+func (s *Source) RulesError(path, format string, args ...any) error {
+	return s.rules.errorf(s.rules.lineOf(strings.Split(path, "/")), format, args...)
+}
+
+// SchemaError places a fault at a path in schema.json.
+func (s *Source) SchemaError(path []string, err error) error {
+	return s.schema.errorf(s.schema.lineOf(path), "%v", err)
+}
