@@ -1,0 +1,151 @@
+package scripted
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+// Cache is how the provider caches prompts.
+type Cache int
+
+// A cache matches exact prefixes, to the token, over the tools and then the
+// messages. It is kept per credential and model, and nothing in it expires.
+const (
+	// CacheAbsent caches nothing, and reports 0 cached tokens.
+	CacheAbsent Cache = iota
+	CacheReported
+	// CacheUnreported caches and bills, but leaves the counts out of usage.
+	CacheUnreported
+)
+
+// minCached is the shortest prefix that is cached, in tokens.
+const minCached = 1024
+
+// Usage counts calls and tokens. Prompt includes Cached and Written.
+type Usage struct {
+	Calls, Prompt, Cached, Written, Output int64
+}
+
+func (u Usage) plus(v Usage) Usage {
+	return Usage{u.Calls + v.Calls, u.Prompt + v.Prompt, u.Cached + v.Cached, u.Written + v.Written, u.Output + v.Output}
+}
+
+// Cost is in uncached input tokens, given the other prices relative to those.
+func (u Usage) Cost(read, write, output float64) float64 {
+	return float64(u.Prompt-u.Cached-u.Written) + read*float64(u.Cached) + write*float64(u.Written) + output*float64(u.Output)
+}
+
+// Account is one line of a bill.
+type Account struct{ Credential, Purpose string }
+
+// Bill is what the provider charged.
+type Bill map[Account]Usage
+
+// Total sums the bill.
+func (b Bill) Total() Usage { return b.sum(func(Account) bool { return true }) }
+
+// Purpose sums the calls made for one purpose.
+func (b Bill) Purpose(purpose string) Usage {
+	return b.sum(func(a Account) bool { return a.Purpose == purpose })
+}
+
+// Credential sums the calls made with one key.
+func (b Bill) Credential(key string) Usage {
+	return b.sum(func(a Account) bool { return a.Credential == key })
+}
+
+func (b Bill) sum(include func(Account) bool) Usage {
+	var total Usage
+	for account, usage := range b {
+		if include(account) {
+			total = total.plus(usage)
+		}
+	}
+	return total
+}
+
+// Bill returns a copy of the bill so far.
+func (u *Upstream) Bill() Bill {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return maps.Clone(u.bill)
+}
+
+func (u *Upstream) charge(r *Request, reply Reply) Usage {
+	usage := Usage{Calls: 1, Prompt: int64(r.PromptTokens), Output: int64(outputTokens(reply))}
+	if u.options.Cache != CacheAbsent && r.PromptTokens >= minCached {
+		if shared := u.cache.add(r); shared >= minCached {
+			usage.Cached = int64(shared)
+		}
+		usage.Written = usage.Prompt - usage.Cached
+	}
+	account := Account{r.Credential, r.Purpose}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.bill[account] = u.bill[account].plus(usage)
+	return usage
+}
+
+func outputTokens(reply Reply) int {
+	if reply.OutputTokens > 0 {
+		return reply.OutputTokens
+	}
+	n := tokenize.Count(reply.Text) + tokenize.Count(reply.Reasoning)
+	for _, call := range reply.Calls {
+		n += tokenize.Count(call.Name) + tokenize.Count(call.Arguments)
+	}
+	return n
+}
+
+// promptCache is a trie of segments.
+type promptCache struct {
+	mu   sync.Mutex
+	root cacheNode
+}
+
+type cacheNode struct {
+	text string
+	// children is sorted, so the best partial match is next to where a new
+	// child belongs.
+	children []*cacheNode
+}
+
+// add stores a prompt, and returns how many of its first tokens were there.
+func (c *promptCache) add(r *Request) (shared int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	node, _ := c.root.descend(segment{text: r.Credential + "\x00" + r.Model})
+	node, shared = node.descend(r.toolText)
+	for _, it := range r.items {
+		var n int
+		node, n = node.descend(it.segment)
+		shared += n
+	}
+	return shared
+}
+
+// descend finds or adds the child for s, and says how many tokens of s matched.
+func (n *cacheNode) descend(s segment) (*cacheNode, int) {
+	i, found := slices.BinarySearchFunc(n.children, s.text, func(c *cacheNode, text string) int { return strings.Compare(c.text, text) })
+	if found {
+		return n.children[i], s.tokens
+	}
+	common := 0
+	for _, neighbour := range n.children[max(i-1, 0):min(i+1, len(n.children))] {
+		common = max(common, commonPrefix(neighbour.text, s.text))
+	}
+	n.children = slices.Insert(n.children, i, &cacheNode{text: s.text})
+	return n.children[i], min(tokenize.Count(s.text[:common]), s.tokens)
+}
+
+func commonPrefix(a, b string) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}

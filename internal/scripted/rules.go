@@ -1,0 +1,286 @@
+package scripted
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/tidwall/gjson"
+)
+
+// Refusal is a request that a real provider would not have served.
+type Refusal struct {
+	// Rule is an id such as O2, as listed in docs/testing.md.
+	Rule    string
+	Message string
+	Purpose string
+
+	status int
+	body   string
+}
+
+// String is the message of the error that the caller gets.
+func (r Refusal) String() string { return "[" + r.Rule + "] " + r.Message }
+
+// ruleSchema covers bodies that do not have the API's basic shape.
+const ruleSchema = "schema"
+
+func refusef(rule, format string, args ...any) *Refusal {
+	return &Refusal{Rule: rule, Message: fmt.Sprintf(format, args...)}
+}
+
+type rule func(*Request) *Refusal
+
+var (
+	commonRules    = []rule{requiredParameters, toolDeclarations, toolChoice, responseFormat}
+	chatRules      = []rule{chatParameters, chatMessages, resultsFollowCalls}
+	responsesRules = []rule{inputItems, reasoningItems, outputsMatchCalls}
+)
+
+// check returns the first rule that r breaks. Dialects apply to chat alone.
+func check(r *Request, dialect Dialect) *Refusal {
+	rules := slices.Concat(commonRules, responsesRules)
+	if r.Protocol == Chat {
+		rules = slices.Concat(commonRules, chatRules, dialect.rules())
+	}
+	for _, rule := range rules {
+		if refusal := rule(r); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func requiredParameters(r *Request) *Refusal {
+	switch {
+	case r.Model == "":
+		return refusef(ruleSchema, "You must provide a model parameter.")
+	case len(r.items) == 0 && !r.historyOnServer():
+		return refusef(ruleSchema, "The conversation must hold at least one message.")
+	}
+	return nil
+}
+
+func (r *Request) historyOnServer() bool {
+	return r.Protocol == Responses && (r.params.set("previous_response_id") || r.params.set("conversation"))
+}
+
+var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
+
+func toolDeclarations(r *Request) *Refusal {
+	if r.Protocol == Chat && len(r.Tools) > 128 {
+		return refusef("T16", "Invalid 'tools': array too long. Expected at most 128, but got %d (array_above_max_length).", len(r.Tools))
+	}
+	for i, tool := range r.Tools {
+		schema := gjson.Parse(tool.Parameters)
+		switch {
+		case tool.Type == "custom" && schema.Exists():
+			return refusef("T19", "Unknown parameter: 'tools[%d].parameters'.", i)
+		case tool.Type != "function":
+		case !toolName.MatchString(tool.Name):
+			return refusef("T5", "Invalid name of tools[%d]: %q does not match %s.", i, tool.Name, toolName)
+		case schema.Exists() && !schema.IsObject():
+			return refusef(ruleSchema, "Invalid schema for function '%s': expected an object.", tool.Name)
+		case tool.Strict:
+			if fault := strictFault(schema); fault != "" {
+				return refusef("T6", "Invalid schema for function '%s': %s", tool.Name, fault)
+			}
+		}
+	}
+	return nil
+}
+
+// strictFault says why a schema cannot be strict, or returns "".
+func strictFault(schema gjson.Result) string {
+	if kind := schema.Get("type"); kind.Str == "object" || kind.Get(`#(=="object")`).Exists() {
+		if schema.Get("additionalProperties").Type != gjson.False {
+			return "'additionalProperties' is required to be supplied and to be false."
+		}
+		required := schema.Get("required").Array()
+		for name := range schema.Get("properties").Map() {
+			if !slices.ContainsFunc(required, func(r gjson.Result) bool { return r.Str == name }) {
+				return fmt.Sprintf("'required' must include every key in properties. Missing '%s'.", name)
+			}
+		}
+	}
+	children := schema.Get("items").Array()
+	for _, keyword := range []string{"properties", "anyOf", "$defs", "definitions"} {
+		for _, child := range schema.Get(keyword).ForEach {
+			children = append(children, child)
+		}
+	}
+	for _, child := range children {
+		if fault := strictFault(child); fault != "" {
+			return fault
+		}
+	}
+	return ""
+}
+
+func toolChoice(r *Request) *Refusal {
+	choice := r.params["tool_choice"]
+	name := choice.Get("function.name").Str + choice.Get("name").Str
+	if name != "" && r.tool(name) == nil {
+		return refusef("P5", "Invalid value for 'tool_choice': no tool named '%s' was specified.", name)
+	}
+	return nil
+}
+
+func (r *Request) tool(name string) *Tool {
+	if i := slices.IndexFunc(r.Tools, func(t Tool) bool { return t.Name == name }); i >= 0 {
+		return &r.Tools[i]
+	}
+	return nil
+}
+
+var mentionsJSON = regexp.MustCompile(`(?i)json`)
+
+func responseFormat(r *Request) *Refusal {
+	format, spec := r.params["response_format"], r.params["response_format"].Get("json_schema")
+	if r.Protocol == Responses {
+		format = r.params["text"].Get("format")
+		spec = format
+	}
+	if format.Get("type").Str == "json_object" && !slices.ContainsFunc(r.Messages, func(m Message) bool { return mentionsJSON.MatchString(m.Text) }) {
+		return refusef(ruleSchema, "The messages must contain the word 'json' in some form, to use a format of type 'json_object'.")
+	}
+	if spec.Get("strict").Bool() {
+		if fault := strictFault(spec.Get("schema")); fault != "" {
+			return refusef("T6", "Invalid schema for response_format: %s", fault)
+		}
+	}
+	return nil
+}
+
+func chatParameters(r *Request) *Refusal {
+	for _, name := range []string{"tool_choice", "parallel_tool_calls"} {
+		if r.params.set(name) && len(r.Tools) == 0 {
+			return refusef("P6", "Invalid value for '%s': it is only allowed when 'tools' are specified.", name)
+		}
+	}
+	if r.params.set("stream_options") && !r.Stream {
+		return refusef(ruleSchema, "The 'stream_options' parameter is only allowed when 'stream' is enabled.")
+	}
+	return nil
+}
+
+var roles = []string{"system", "developer", "user", "assistant", "tool"}
+
+func chatMessages(r *Request) *Refusal {
+	for i, it := range r.items {
+		if !slices.Contains(roles, it.Role) {
+			return refusef(ruleSchema, "Invalid value for 'messages[%d].role': %q.", i, it.Role)
+		}
+		if it.Text == "" && len(it.Calls) == 0 && it.json.Get("content").Type == gjson.Null {
+			return refusef("O4", "Invalid value for 'messages[%d].content': expected a string, got null.", i)
+		}
+		if it.Role == "assistant" && len(it.Calls) == 0 && it.json.Get("tool_calls").IsArray() {
+			return refusef("O4", "Invalid 'messages[%d].tool_calls': empty array.", i)
+		}
+		if refusal := partTypes(it, i, "text", "refusal", "image_url", "input_audio", "file"); refusal != nil {
+			return refusal
+		}
+		for _, call := range it.Calls {
+			if len(call.ID) > 40 {
+				return refusef("T2", "Invalid call id in messages[%d]: string too long. Expected at most 40 characters, but got %d.", i, len(call.ID))
+			}
+		}
+	}
+	return nil
+}
+
+func partTypes(it *item, i int, allowed ...string) *Refusal {
+	for _, kind := range it.partTypes {
+		if !slices.Contains(allowed, kind) {
+			return refusef(ruleSchema, "Invalid type of a content part in message %d: %q. Supported values are %q.", i, kind, allowed)
+		}
+	}
+	return nil
+}
+
+func resultsFollowCalls(r *Request) *Refusal {
+	var open []Call
+	for i, m := range r.Messages {
+		if m.Role != "tool" {
+			if len(open) > 0 {
+				break
+			}
+			open = slices.Clone(m.Calls)
+			continue
+		}
+		answered := slices.IndexFunc(open, func(c Call) bool { return c.ID == m.CallID })
+		if answered < 0 {
+			return refusef("O1", "Invalid messages[%d]: messages with role 'tool' must be a response to a preceding message with 'tool_calls'.", i)
+		}
+		open = slices.Delete(open, answered, answered+1)
+	}
+	if len(open) > 0 {
+		return refusef("O2", "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'. Missing: %s.", open[0].ID)
+	}
+	return nil
+}
+
+func inputItems(r *Request) *Refusal {
+	if r.params.set("previous_response_id") && r.params.set("conversation") {
+		return refusef("X6", "'previous_response_id' and 'conversation' are mutually exclusive.")
+	}
+	for i, it := range r.items {
+		allowed := []string{"input_text", "input_image", "input_file", "input_audio"}
+		if it.Role == "assistant" {
+			allowed = []string{"output_text", "refusal"}
+		}
+		if it.kind == "message" && (it.Role == "tool" || !slices.Contains(roles, it.Role)) {
+			return refusef(ruleSchema, "Invalid value for 'input[%d].role': %q.", i, it.Role)
+		}
+		if refusal := partTypes(it, i, allowed...); refusal != nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func reasoningItems(r *Request) *Refusal {
+	seen := map[string]bool{}
+	for i, it := range r.items {
+		if it.Role != "assistant" {
+			continue
+		}
+		id := it.id()
+		if it.kind != "reasoning" {
+			if needed, depends := requiredReasoning(id); depends && !seen[needed] {
+				return refusef("X1", "Item '%s' of type '%s' was provided without its required 'reasoning' item: '%s'.", id, it.kind, needed)
+			}
+			continue
+		}
+		seen[id] = true
+		// An item of a type that is not known here may be a provider's own call.
+		if i+1 == len(r.items) || r.items[i+1].Role != "assistant" && r.items[i+1].Role != "" {
+			return refusef("X2", "Item '%s' of type 'reasoning' was provided without its required following item.", id)
+		}
+		if id != "" && r.params["store"].Type == gjson.False && it.json.Get("encrypted_content").Str == "" {
+			return refusef("X5", "Item with id '%s' not found. Items are not persisted when `store` is set to false.", id)
+		}
+	}
+	return nil
+}
+
+func outputsMatchCalls(r *Request) *Refusal {
+	answered := map[string]bool{}
+	for _, m := range r.Messages {
+		for _, call := range m.Calls {
+			answered[call.ID] = false
+		}
+		if m.Role == "tool" {
+			if _, called := answered[m.CallID]; !called && !r.historyOnServer() {
+				return refusef("X3", "No tool call found for function call output with call_id %s.", m.CallID)
+			}
+			answered[m.CallID] = true
+		}
+	}
+	for id, done := range answered {
+		if !done {
+			return refusef("O2", "No tool output found for function call %s.", id)
+		}
+	}
+	return nil
+}

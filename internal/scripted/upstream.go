@@ -1,0 +1,165 @@
+// Package scripted is a strict stand-in for an OpenAI-compatible provider. It
+// speaks Chat Completions and Responses, refuses what real providers refuse,
+// keeps its own bill, and leaves the answers to a Model:
+//
+//	upstream := scripted.New(func(r *scripted.Request) scripted.Reply {
+//		return r.WithPatch(scripted.Reply{Text: "hello"}, `{"goal":"greet"}`)
+//	}, scripted.Options{Cache: scripted.CacheReported})
+//
+// It shares no parsing or prompt text with the proxy, so that it can catch the
+// proxy's mistakes.
+package scripted
+
+import (
+	"cmp"
+	"crypto/rand"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Options configures an Upstream. The zero value is OpenAI without a prompt
+// cache or a limit on the context.
+type Options struct {
+	// Dialect adds other providers' rules to those of OpenAI.
+	Dialect Dialect
+	// ChunkSize is the most characters in a streamed delta. Default 16.
+	ChunkSize int
+	Cache     Cache
+	// Window is the context window in tokens, and 0 for none.
+	Window int
+	// Engine says how the window is announced, and what happens past it.
+	Engine Engine
+	// ModelName is what the discovery endpoints list. Default "scripted".
+	// Requests may name any model.
+	ModelName string
+	// Serial serves one request at a time. The others wait.
+	Serial bool
+	// OnCall sees each billed call before its reply is sent. It may be called
+	// concurrently.
+	OnCall func(*Request, Reply, Usage)
+}
+
+// Upstream is the provider. It serves the two APIs under any path prefix.
+type Upstream struct {
+	model   Model
+	options Options
+	slot    chan struct{}
+	parser  parser
+	cache   promptCache
+
+	mu       sync.Mutex
+	bill     Bill
+	refusals []Refusal
+}
+
+// New returns an Upstream whose answers come from model.
+func New(model Model, options Options) *Upstream {
+	options.ChunkSize = cmp.Or(max(options.ChunkSize, 0), 16)
+	options.ModelName = cmp.Or(options.ModelName, "scripted")
+	return &Upstream{model: model, options: options, slot: make(chan struct{}, 1), bill: Bill{}}
+}
+
+// Refusals lists the requests refused so far, oldest first.
+func (u *Upstream) Refusals() []Refusal {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return slices.Clone(u.refusals)
+}
+
+func (u *Upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Request-Id", "req_"+rand.Text())
+	switch post := r.Method == http.MethodPost; {
+	case post && strings.HasSuffix(r.URL.Path, "/chat/completions"):
+		u.complete(w, r, Chat)
+	case post && strings.HasSuffix(r.URL.Path, "/responses"):
+		u.complete(w, r, Responses)
+	default:
+		u.discover(w, r)
+	}
+}
+
+func (u *Upstream) complete(w http.ResponseWriter, httpRequest *http.Request, protocol Protocol) {
+	body, err := io.ReadAll(httpRequest.Body)
+	if err != nil {
+		writeError(w, http.StatusBadRequest, "The request body is incomplete: "+err.Error())
+		return
+	}
+	r := &Request{
+		Protocol:   protocol,
+		Purpose:    cmp.Or(httpRequest.Header.Get("X-Stateproxy-Call"), PurposeAgent),
+		Credential: credential(httpRequest.Header),
+		Header:     httpRequest.Header,
+		Body:       body,
+		ctx:        httpRequest.Context(),
+	}
+	if refusal := u.admit(r); refusal != nil {
+		u.refuse(w, r, refusal)
+		return
+	}
+	if u.options.Serial {
+		select {
+		case u.slot <- struct{}{}:
+			defer func() { <-u.slot }()
+		case <-r.ctx.Done():
+			return
+		}
+	}
+	u.answer(w, r, u.model(r))
+}
+
+func (u *Upstream) admit(r *Request) *Refusal {
+	if refusal := u.parser.parse(r); refusal != nil {
+		return refusal
+	}
+	if refusal := check(r, u.options.Dialect); refusal != nil {
+		return refusal
+	}
+	return u.fit(r)
+}
+
+func (u *Upstream) refuse(w http.ResponseWriter, r *Request, refusal *Refusal) {
+	refusal.Purpose = r.Purpose
+	u.mu.Lock()
+	u.refusals = append(u.refusals, *refusal)
+	u.mu.Unlock()
+	writeError(w, cmp.Or(refusal.status, http.StatusBadRequest), cmp.Or(refusal.body, refusal.String()))
+}
+
+func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
+	for name, values := range reply.Header {
+		w.Header()[http.CanonicalHeaderKey(name)] = values
+	}
+	if reply.Status >= http.StatusBadRequest {
+		send(w, r, reply, [][]byte{errorBody(reply.Status, reply.Error)})
+		return
+	}
+	reply.Calls = slices.Clone(reply.Calls)
+	for i := range reply.Calls {
+		reply.Calls[i].ID = cmp.Or(reply.Calls[i].ID, u.newCallID())
+	}
+	a := answer{request: r, reply: reply, usage: u.charge(r, reply), options: u.options, nonce: rand.Text()}
+	if u.options.OnCall != nil {
+		u.options.OnCall(r, reply, a.usage)
+	}
+	if r.Protocol == Chat {
+		send(w, r, reply, a.chatFrames())
+		return
+	}
+	output := a.outputItems()
+	u.parser.store(r, output)
+	send(w, r, reply, a.responseFrames(output))
+}
+
+func (u *Upstream) newCallID() string {
+	if u.options.Dialect&Mistral != 0 {
+		return rand.Text()[:9]
+	}
+	return "call_" + rand.Text()
+}
+
+func credential(h http.Header) string {
+	return cmp.Or(strings.TrimPrefix(h.Get("Authorization"), "Bearer "), h.Get("Api-Key"), h.Get("X-Api-Key"))
+}
