@@ -1,0 +1,147 @@
+package session
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"strings"
+	"unicode"
+)
+
+// Hash is a SHA-256 digest.
+type Hash [sha256.Size]byte
+
+// String is the first 192 bits in 32 printable characters.
+func (h Hash) String() string { return base64.RawURLEncoding.EncodeToString(h[:24]) }
+
+// Sum hashes fields, keeping their boundaries.
+func Sum(fields ...string) Hash {
+	buffer := make([]byte, 0, 256)
+	for _, field := range fields {
+		buffer = append(binary.AppendUvarint(buffer, uint64(len(field))), field...)
+	}
+	return sha256.Sum256(buffer)
+}
+
+// Turn is the digests of one exchange.
+type Turn struct {
+	Reply, Results Hash
+	// Environment covers system text, tools and reminders, and is zero without any.
+	Environment Hash
+	// CallID is the id of the reply's last tool call.
+	CallID string
+}
+
+// Chain hashes every prefix of a history. Position 0 is what precedes the
+// first reply, and position p ends with exchange p.
+type Chain struct {
+	scope string
+	links []link
+}
+
+type link struct {
+	history, environment Hash
+	reply                Hash
+	// callID is the latest one at or before this position.
+	callID  string
+	ownCall bool
+}
+
+// NewChain hashes turns. No two scopes share a key.
+func NewChain(scope Hash, turns []Turn) *Chain {
+	c := &Chain{scope: scope.String(), links: make([]link, len(turns))}
+	var l link
+	for i, turn := range turns {
+		l.history = join(l.history, turn.Reply, turn.Results)
+		if turn.Environment != (Hash{}) {
+			l.environment = join(l.environment, turn.Environment, Hash{})
+		}
+		if l.reply, l.ownCall = turn.Reply, turn.CallID != ""; l.ownCall {
+			l.callID = turn.CallID
+		}
+		c.links[i] = l
+	}
+	return c
+}
+
+func join(a, b, c Hash) Hash {
+	var buffer [3 * sha256.Size]byte
+	copy(buffer[:], a[:])
+	copy(buffer[sha256.Size:], b[:])
+	copy(buffer[2*sha256.Size:], c[:])
+	return sha256.Sum256(buffer[:])
+}
+
+// Len is the last position.
+func (c *Chain) Len() int { return len(c.links) - 1 }
+
+// History is the hash of the messages through position p.
+func (c *Chain) History(p int) string { return c.links[p].history.String() }
+
+// Environment is the hash of the environment through position p.
+func (c *Chain) Environment(p int) string { return c.links[p].environment.String() }
+
+// Key derives a key in the chain's scope.
+func (c *Chain) Key(fields ...string) Key {
+	return Key(c.scope[:11] + ":" + Sum(append(fields, c.scope)...).String())
+}
+
+// Point is a history that ends with a reply, which is where checkpoints are kept.
+type Point struct {
+	Chain string
+	// Environment is the one in which the reply was written.
+	Environment string
+	// CallID is the latest tool-call id, and OwnCall whether this reply made it.
+	CallID  string
+	OwnCall bool
+}
+
+// Point returns the point of the reply in exchange p, from 1.
+func (c *Chain) Point(p int) Point {
+	l := c.links[p]
+	return c.after(p-1, l.reply, l.callID, l.ownCall)
+}
+
+// Next returns the point that a reply to the whole history makes.
+func (c *Chain) Next(reply Turn) Point {
+	if reply.CallID == "" {
+		return c.after(c.Len(), reply.Reply, c.links[c.Len()].callID, false)
+	}
+	return c.after(c.Len(), reply.Reply, reply.CallID, true)
+}
+
+func (c *Chain) after(p int, reply Hash, callID string, ownCall bool) Point {
+	return Point{join(c.links[p].history, reply, Hash{}).String(), c.Environment(p), callID, ownCall}
+}
+
+// Proof is a digest of the point's tool-call id if that is long and random
+// enough to belong to one conversation, and is otherwise empty. Some providers
+// number their ids, or build them from the tool's name.
+func (p Point) Proof() string {
+	for run := range strings.FieldsFuncSeq(p.CallID, func(r rune) bool { return r == '_' || r == ':' || r == '.' }) {
+		if looksRandom(strings.ReplaceAll(run, "-", "")) {
+			return Sum(p.CallID).String()
+		}
+	}
+	return ""
+}
+
+func looksRandom(run string) bool {
+	distinct := map[rune]bool{}
+	lower := 0
+	for _, r := range run {
+		distinct[r] = true
+		if unicode.IsLower(r) {
+			lower++
+		}
+	}
+	// Words, even in camel case, are four fifths lower case or more.
+	return len(run) >= 16 && len(distinct) >= 7 && lower*5 < len(run)*4
+}
+
+// ImportKey is where an imported Σ waits for a conversation of that tenant
+// whose history has the hash covers. tenant is the bare API key, or the value
+// of the tenant header.
+func ImportKey(tenant, covers string) Key {
+	return Key(Sum("tenant", tenant).String()[:11] + ":" + Sum("import", tenant, covers).String())
+}
