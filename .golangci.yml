@@ -1,8 +1,5 @@
 version: "2"
 
-run:
-  build-tags: [traces, sdks, agents, live]
-
 linters:
   default: standard
   enable:
