@@ -10,6 +10,8 @@ const (
 	FaultWipe      = "wipe"
 	FaultSchema    = "schema"
 	FaultSize      = "size"
+	// FaultReducer is the skill's own: no other patch would fare better.
+	FaultReducer = "reducer"
 )
 
 // Rejection says why a patch changed nothing.

@@ -3,8 +3,6 @@ package skills
 import (
 	"context"
 	"fmt"
-	"strings"
-	"unicode"
 
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/jsontree"
@@ -22,15 +20,13 @@ type Update struct {
 	MaxBytes int
 }
 
-const (
-	maxPatchBytes   = 1 << 20
-	maxViolations   = 20
-	maxViolationLen = 400
-	redacted        = "[secret]"
-)
+const maxPatchBytes = 1 << 20
 
 // Apply returns the state after u, or why u is rejected as a whole. It changes
 // none of its arguments. An empty state stands for the initial one.
+//
+// Reducers run first, then the patches merge, and then sub-skills that are over
+// give way to their results.
 func (s *Skill) Apply(ctx context.Context, state []byte, u Update) ([]byte, *contract.Rejection) {
 	var found faults
 	before, err := s.parseState(state)
@@ -38,18 +34,49 @@ func (s *Skill) Apply(ctx context.Context, state []byte, u Update) ([]byte, *con
 		found.add(contract.FaultSyntax, err.Error())
 		return nil, found.rejection()
 	}
-	after := before
-	for _, patch := range readPatches(u, &found) {
-		after = jsontree.Merge(after, patch)
+	secrets := secretsOf(u)
+	p, reduced := newPass(), before
+	if len(s.readOnly) > 0 {
+		for _, e := range eventsOf(secrets.hideIn(u.Exchanges)...) {
+			reduced = p.reduce(ctx, s, reduced, e)
+		}
+		// A reducer may have decoded a secret that the text held escaped.
+		reduced, _ = secrets.redact(reduced)
+	}
+	if found.add(contract.FaultReducer, p.failures...); p.failed() {
+		return nil, found.rejection()
+	}
+	patched := s.patch(reduced, u, &found)
+	found.add(contract.FaultSchema, s.violations(patched, "")...)
+	after := p.settle(ctx, s, patched)
+	found.add(contract.FaultReducer, p.failures...)
+	if len(s.subskills) > 0 && found.Fault == "" {
+		found.add(contract.FaultSchema, s.violations(after, "")...)
 	}
 	// In this form one patch, contract.Diff, reproduces the result byte for byte.
 	result := jsontree.Merge(before, jsontree.Diff(before, after)).Bytes()
-	found.add(contract.FaultSchema, s.schema.Validate(result)...)
-	found.add(contract.FaultSize, s.oversize(result, u.MaxBytes)...)
+	found.add(contract.FaultSize, s.oversize("the state", result, u.MaxBytes)...)
+	for _, sub := range s.subskills {
+		found.add(contract.FaultSize, sub.oversize(sub.Name, sub.part(after).Bytes(), 0)...)
+	}
 	if rejection := found.rejection(); rejection != nil {
 		return nil, rejection
 	}
 	return result, nil
+}
+
+// patch merges the model's patches, and finds what they may not do.
+func (s *Skill) patch(state *jsontree.Value, u Update, found *faults) *jsontree.Value {
+	patches := readPatches(u, found)
+	for _, patch := range patches {
+		state = s.openFor(state, patch)
+	}
+	c := change{before: state, after: state}
+	for _, patch := range patches {
+		c.after = jsontree.Merge(c.after, patch)
+	}
+	s.protect(c, len(u.Exchanges), found)
+	return c.after
 }
 
 // Validate returns every way in which state breaks the schema or the size limit.
@@ -58,8 +85,25 @@ func (s *Skill) Validate(state []byte) []string {
 	if err != nil {
 		return []string{err.Error()}
 	}
-	compact := tree.Bytes()
-	return append(s.schema.Validate(compact), s.oversize(compact, 0)...)
+	return append(s.violations(tree, ""), s.oversize("the state", tree.Bytes(), 0)...)
+}
+
+// violations checks each active sub-skill's part against that skill's schema,
+// and the rest against this one's.
+func (s *Skill) violations(state *jsontree.Value, prefix string) []string {
+	var own, inner []string
+	for _, sub := range s.subskills {
+		if part := sub.part(state); part != nil {
+			inner = append(inner, sub.violations(part, prefix+"in "+sub.Name+", ")...)
+		} else if state.Get(sub.Name) != nil {
+			inner = append(inner, prefix+sub.Name+": must be an object")
+		}
+		state = state.With(sub.Name, nil)
+	}
+	for _, violation := range s.schema.Validate(state.Bytes()) {
+		own = append(own, prefix+violation)
+	}
+	return append(own, inner...)
 }
 
 func (s *Skill) parseState(state []byte) (*jsontree.Value, error) {
@@ -80,7 +124,7 @@ func parseObject(what string, data []byte) (*jsontree.Value, error) {
 	return v, nil
 }
 
-func (s *Skill) oversize(state []byte, lowered int) []string {
+func (s *Skill) oversize(what string, state []byte, lowered int) []string {
 	limit := s.MaxBytes
 	if lowered > 0 {
 		limit = min(limit, lowered)
@@ -88,8 +132,8 @@ func (s *Skill) oversize(state []byte, lowered int) []string {
 	if len(state) <= limit {
 		return nil
 	}
-	return []string{fmt.Sprintf("the state would be %d bytes, %d over its limit of %d; shorten entries, or delete those no longer needed with null",
-		len(state), len(state)-limit, limit)}
+	return []string{fmt.Sprintf("%s would be %d bytes, %d over its limit of %d; shorten entries, or delete those no longer needed with null",
+		what, len(state), len(state)-limit, limit)}
 }
 
 // readPatches returns the patches that parse. Their secrets are replaced, so
@@ -110,71 +154,11 @@ func readPatches(u Update, found *faults) []*jsontree.Value {
 			found.add(contract.FaultSyntax, err.Error())
 			continue
 		}
-		patch, places := redact(patch, u.Secrets)
+		patch, places := secretsOf(u).redact(patch)
 		for _, place := range places {
 			found.add(contract.FaultSecret, place+": holds a credential; leave it out, and note only where it is kept")
 		}
 		patches = append(patches, patch)
 	}
 	return patches
-}
-
-func redact(v *jsontree.Value, secrets []string) (_ *jsontree.Value, places []string) {
-	for _, secret := range secrets {
-		if isPlaceholder(secret) {
-			continue
-		}
-		var at []string
-		v, at = jsontree.Replace(v, secret, redacted)
-		places = append(places, at...)
-	}
-	// A path found for one secret may hold another as a name.
-	for i := range places {
-		for _, secret := range secrets {
-			if !isPlaceholder(secret) {
-				places[i] = strings.ReplaceAll(places[i], secret, redacted)
-			}
-		}
-	}
-	return v, places
-}
-
-// isPlaceholder recognises the keys that people give to servers that need
-// none, such as "x" or "anything". Honest notes contain those words.
-func isPlaceholder(secret string) bool {
-	isWord := !strings.ContainsFunc(secret, func(r rune) bool { return !unicode.IsLetter(r) })
-	return len(secret) < 8 || isWord && len(secret) < 16
-}
-
-// faults gathers violations, within bounds that keep a repair prompt small.
-type faults struct {
-	contract.Rejection
-	omitted int
-}
-
-func (f *faults) add(fault string, violations ...string) {
-	for i, violation := range violations {
-		if f.Fault == "" {
-			f.Fault = fault
-		}
-		// The first of each batch is kept, so that one kind cannot hide another.
-		if i > 0 && len(f.Violations) >= maxViolations || len(f.Violations) >= 2*maxViolations {
-			f.omitted++
-			continue
-		}
-		if half := maxViolationLen / 2; len(violation) > maxViolationLen {
-			violation = strings.ToValidUTF8(violation[:half]+"…"+violation[len(violation)-half:], "")
-		}
-		f.Violations = append(f.Violations, violation)
-	}
-}
-
-func (f *faults) rejection() *contract.Rejection {
-	if f.Fault == "" {
-		return nil
-	}
-	if f.omitted > 0 {
-		f.Violations = append(f.Violations, fmt.Sprintf("and %d more like these", f.omitted))
-	}
-	return &f.Rejection
 }

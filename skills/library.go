@@ -74,7 +74,7 @@ func (l *Library) with(folders []skillfile.Folder) (*Library, error) {
 	var errs []error
 	paths := map[string]string{}
 	for _, folder := range folders {
-		skill, err := load(folder)
+		skill, err := load(folder, 0)
 		if err != nil {
 			errs = append(errs, err)
 			continue

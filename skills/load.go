@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/stateproxy/stateproxy/contract"
@@ -14,63 +15,98 @@ import (
 
 const defaultMaxBytes = 12000
 
-func load(folder skillfile.Folder) (*Skill, error) {
+// load reads the skill in folder, which is depth sub-skills down.
+func load(folder skillfile.Folder, depth int) (*Skill, error) {
 	source, err := skillfile.Read(folder)
 	if err != nil {
 		return nil, err
 	}
-	return compile(source)
-}
-
-func compile(source *skillfile.Source) (*Skill, error) {
-	rules := source.Rules
-	declared, err := json.Marshal(rules)
+	s, err := newSkill(source)
 	if err != nil {
 		return nil, err
 	}
-	s := &Skill{
-		Name:        source.Name,
-		Description: source.Description,
-		Mode:        rules.Mode,
-		Keep:        rules.Keep,
-		MaxBytes:    cmp.Or(rules.MaxBytes, defaultMaxBytes),
-		Recall:      rules.Recall == nil || *rules.Recall,
-		Index:       rules.Index == nil || *rules.Index,
-		body:        source.Body,
-	}
-	s.Version = digest(s.Name, s.body, string(source.Schema), string(declared))
 	if source.Schema == nil {
 		if s.Name == defaultSkill {
-			return nil, source.SkillError("name", "a skill named general is the base of all others, so it needs a schema.json")
+			return nil, source.SkillError("name", "other skills are layered on the one named general, so it needs a %s", skillfile.SchemaFile)
 		}
 		return s, nil
 	}
-	if s.schema, err = contract.CompileSchema(source.Schema); err != nil {
-		if place, ok := errors.AsType[*contract.SchemaError](err); ok {
-			return nil, source.SchemaError(place.Path, err)
+	addSubskills := func(source *skillfile.Source) error { return s.addSubskills(folder, source, depth) }
+	for _, add := range []func(*skillfile.Source) error{s.addSchema, s.addImmutable, s.addGuards, s.addReducers, addSubskills, s.addStates} {
+		if err := add(source); err != nil {
+			return nil, err
 		}
-		return nil, source.SchemaError(nil, err)
 	}
-	s.stateGuide = "State schema: " + s.schema.String()
-	return s, s.setStates(source)
+	s.stateGuide = s.describeState(source.Rules)
+	return s, nil
 }
 
-// setStates checks the initial state and the example against the skill's rules.
-func (s *Skill) setStates(source *skillfile.Source) error {
+func newSkill(source *skillfile.Source) (*Skill, error) {
+	rules := source.Rules
+	declared, err := json.Marshal(rules)
+	return &Skill{
+		Name:        source.Name,
+		Version:     digest(source.Name, source.Description, source.Body, string(source.Schema.Bytes()), string(declared)),
+		Description: source.Description,
+		Mode:        rules.Mode,
+		Keep:        rules.Keep,
+		MaxBytes:    *cmp.Or(rules.MaxBytes, new(defaultMaxBytes)),
+		Recall:      rules.Recall == nil || *rules.Recall,
+		Index:       rules.Index == nil || *rules.Index,
+		body:        source.Body,
+		wipe:        rules.Wipe,
+	}, err
+}
+
+// fields are the top-level names that a schema has.
+type fields struct {
+	declared []string
+	// closed is set if it allows no others.
+	closed bool
+}
+
+func (f fields) allows(name string) bool { return !f.closed || slices.Contains(f.declared, name) }
+
+func (s *Skill) addSchema(source *skillfile.Source) error {
+	var err error
+	if s.schema, err = contract.CompileSchema(source.Schema.Bytes()); err != nil {
+		if place, ok := errors.AsType[*contract.SchemaError](err); ok {
+			return source.SchemaError(place.Path, err)
+		}
+		return source.SchemaError(nil, err)
+	}
+	if properties := source.Schema.Get("properties"); properties != nil {
+		for _, m := range properties.Members {
+			s.fields.declared = append(s.fields.declared, m.Name)
+		}
+	}
+	s.fields.closed = source.Schema.Get("additionalProperties").Is('f') && source.Schema.Get("patternProperties") == nil
+	return nil
+}
+
+// addStates checks the initial state and the example against the other rules.
+func (s *Skill) addStates(source *skillfile.Source) error {
 	initial, err := parseObject("initial", []byte(cmp.Or(string(source.Rules.Initial), "{}")))
 	if err != nil {
 		return source.RulesError("initial", "%v", err)
 	}
 	// A merge drops null members, which no patch could reproduce.
-	s.Initial = jsontree.Merge(nil, initial).Bytes()
+	s.initial = jsontree.Merge(nil, initial)
+	s.Initial = s.initial.Bytes()
 	if violations := s.Validate(s.Initial); len(violations) > 0 {
-		return source.RulesError("initial", "the initial state, %.60s, is invalid: %s", s.Initial, strings.Join(violations, "; "))
+		return source.RulesError("initial", "the initial state, %.60s, is invalid (%s); set initial to a valid one", s.Initial, strings.Join(violations, "; "))
 	}
 	if example := source.Rules.Example; example != "" {
 		if _, rejection := s.Apply(context.Background(), nil, Update{Patches: [][]byte{[]byte(example)}}); rejection != nil {
-			return source.RulesError("example", "the example would be rejected: %s", strings.Join(rejection.Violations, "; "))
+			return source.RulesError("example", "as a patch to the initial state, the example is rejected: %s", strings.Join(rejection.Violations, "; "))
 		}
-		s.stateGuide += "\nExample patch: " + string(example)
 	}
 	return nil
+}
+
+func appendOnce(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }

@@ -6,9 +6,11 @@
 package skills
 
 import (
-	"context"
+	"slices"
 
 	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/skillfile"
 )
 
 // Skill is a procedure and the rules for its state. It is safe for concurrent
@@ -34,6 +36,16 @@ type Skill struct {
 	schema *contract.Schema
 	// stateGuide follows the body: the schema and an example.
 	stateGuide string
+	fields     fields
+	initial    *jsontree.Value
+
+	// readOnly are the fields that reducers and sub-skills set.
+	readOnly  []string
+	immutable [][]string
+	wipe      *skillfile.Wipe
+	guards    []guard
+	reducers  []reducer
+	subskills []*subskill
 }
 
 // Call is one tool call. Arguments is its JSON, without the patch.
@@ -49,20 +61,20 @@ type Exchange struct {
 	Observation string
 }
 
-// Instructions returns what the model is told about the skill while Σ is state.
-func (s *Skill) Instructions(state []byte) string { return s.body + "\n" + s.stateGuide }
+// Reduces reports whether Apply needs Update.Exchanges: for reducers, for
+// sub-skills, or because the wipe guard's allowance grows with their number.
+func (s *Skill) Reduces() bool { return len(s.reducers) > 0 || len(s.subskills) > 0 || s.wipe != nil }
 
-// Reduces reports whether Apply needs Update.Exchanges.
-func (s *Skill) Reduces() bool { return false }
-
-// Derived reports whether reducers own every field, so that the model need not
-// be asked for patches.
-func (s *Skill) Derived() bool { return false }
+// Derived reports whether the runtime keeps every field, so that the model need
+// not be asked for patches.
+func (s *Skill) Derived() bool {
+	needsModel := func(sub *subskill) bool {
+		return !sub.Derived() || sub.enter == nil || sub.leave == nil && !slices.Contains(sub.readOnly, resultField)
+	}
+	return s.fields.closed && len(s.readOnly) > 0 && len(s.readOnly) == len(s.fields.declared) && !slices.ContainsFunc(s.subskills, needsModel)
+}
 
 // Guarded reports whether Check can refuse an action.
-func (s *Skill) Guarded() bool { return false }
-
-// Check returns the reasons for which the skill's guards refuse an action.
-func (s *Skill) Check(ctx context.Context, state []byte, uncovered []Exchange, action Exchange) []string {
-	return nil
+func (s *Skill) Guarded() bool {
+	return len(s.guards) > 0 || slices.ContainsFunc(s.subskills, func(sub *subskill) bool { return sub.Guarded() })
 }

@@ -2,6 +2,7 @@ package jsontree
 
 import (
 	"bytes"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -59,6 +60,26 @@ func Diff(from, to *Value) *Value {
 		patch.Members = append(patch.Members, m)
 	}
 	return patch
+}
+
+// With returns the object v with a member set, or removed if value is absent.
+func (v *Value) With(name string, value *Value) *Value {
+	out := NewObject(slices.Clone(v.Members)...)
+	switch i := slices.IndexFunc(out.Members, func(m Member) bool { return m.Name == name }); {
+	case i >= 0 && value == nil:
+		out.Members = slices.Delete(out.Members, i, i+1)
+	case i >= 0:
+		out.Members[i].Value = value
+	case value != nil:
+		out.Members = append(out.Members, NewMember(name, value))
+	}
+	return out
+}
+
+// Equal reports whether a and b are the same value, in any order of members and
+// with any escapes. Numbers are compared as written.
+func Equal(a, b *Value) bool {
+	return a == b || a != nil && b != nil && reflect.DeepEqual(a.Any(), b.Any())
 }
 
 func (v *Value) positions() map[string]int {

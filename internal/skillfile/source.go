@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -15,22 +14,11 @@ import (
 // Source is what a skill's folder declares.
 type Source struct {
 	Name, Description, Body string
-	// Schema is compact JSON, or nil if the skill is instructions only.
-	Schema []byte
+	// Schema is nil if the skill is instructions only.
+	Schema *jsontree.Value
 	Rules  Rules
 
 	frontMatter, rules, schema file
-}
-
-// Rules is state.yaml.
-type Rules struct {
-	Mode     string `yaml:"mode" json:",omitempty"`
-	Keep     *int   `yaml:"keep" json:",omitempty"`
-	MaxBytes int    `yaml:"max_bytes" json:",omitempty"`
-	Recall   *bool  `yaml:"recall" json:",omitempty"`
-	Index    *bool  `yaml:"index" json:",omitempty"`
-	Initial  JSON   `yaml:"initial" json:",omitempty"`
-	Example  JSON   `yaml:"example" json:",omitempty"`
 }
 
 // Read reads the skill in f.
@@ -92,31 +80,13 @@ func (s *Source) readSkill(f Folder) error {
 	return nil
 }
 
-func (s *Source) readRules(f Folder) (err error) {
-	if s.rules, err = f.read(RulesFile); err != nil || s.rules.text == nil {
-		return err
-	}
-	if err := s.rules.decodeStrictly(&s.Rules); err != nil {
-		return err
-	}
-	switch r := s.Rules; {
-	case !slices.Contains([]string{"", "step", "auto", "off"}, r.Mode):
-		return s.RulesError("mode", "mode is %q; it must be step, auto or off", r.Mode)
-	case r.Keep != nil && *r.Keep < 0:
-		return s.RulesError("keep", "keep must be 0 or more")
-	case r.MaxBytes < 0:
-		return s.RulesError("max_bytes", "max_bytes must be above 0")
-	}
-	return nil
-}
-
 func (s *Source) readSchema(f Folder) (err error) {
 	if s.schema, err = f.read(SchemaFile); err != nil {
 		return err
 	}
 	if s.schema.text == nil {
 		if s.rules.text != nil {
-			s.Schema = []byte(`{"type":"object"}`)
+			s.Schema = jsontree.NewObject(jsontree.NewMember("type", jsontree.NewString("object")))
 		}
 		return nil
 	}
@@ -125,7 +95,7 @@ func (s *Source) readSchema(f Folder) (err error) {
 		before := s.schema.text[:min(syntax.Offset, len(s.schema.text)-1)]
 		return s.schema.errorf(bytes.Count(before, []byte("\n"))+1, "not valid JSON: %v", syntax.Err)
 	}
-	s.Schema = tree.Bytes()
+	s.Schema = tree
 	return err
 }
 

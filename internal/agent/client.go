@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/stateproxy/stateproxy/envs"
+)
+
+const maxReplyBytes = 16 << 20
+
+type reply struct {
+	Content string `json:"content"`
+	Calls   []struct {
+		ID       string
+		Function struct{ Name, Arguments string }
+	} `json:"tool_calls"`
+	raw   json.RawMessage
+	usage Usage
+}
+
+// StatusError is an endpoint's refusal.
+type StatusError struct {
+	Status int
+	Body   string
+}
+
+func (e *StatusError) Error() string {
+	var body struct{ Error struct{ Message string } }
+	// A body in another shape is shown as it is.
+	_ = json.Unmarshal([]byte(e.Body), &body)
+	return fmt.Sprintf("the endpoint answered %d %s: %.400q", e.Status, http.StatusText(e.Status), cmp.Or(body.Error.Message, e.Body))
+}
+
+func (a *Agent) complete(ctx context.Context, messages []json.RawMessage, tools []envs.Tool) (*reply, error) {
+	request := map[string]any{"model": a.Model, "messages": messages}
+	if !a.Text {
+		request["tools"] = describeAsFunctions(tools)
+	}
+	maps.Copy(request, a.Extra)
+	data, err := a.post(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	var completion struct {
+		Choices []struct{ Message json.RawMessage }
+		Usage   Usage
+	}
+	if err := json.Unmarshal(data, &completion); err != nil || len(completion.Choices) == 0 {
+		return nil, fmt.Errorf("the endpoint's answer is not a chat completion: %.200q", data)
+	}
+	r := &reply{raw: completion.Choices[0].Message, usage: completion.Usage}
+	if err := json.Unmarshal(r.raw, r); err != nil {
+		return nil, fmt.Errorf("the endpoint's message cannot be read: %w", err)
+	}
+	// Servers send empty messages, and empty lists of calls, that they refuse as input.
+	if len(r.Calls) == 0 {
+		r.raw, err = json.Marshal(map[string]string{"role": "assistant", "content": cmp.Or(r.Content, "(no reply)")})
+	}
+	return r, err
+}
+
+func (a *Agent) post(ctx context.Context, request any) ([]byte, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(a.BaseURL, "/")+"/chat/completions", bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if a.Key != "" {
+		req.Header.Set("Authorization", "Bearer "+a.Key)
+	}
+	resp, err := cmp.Or(a.Client, http.DefaultClient).Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = resp.Body.Close() }()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = &StatusError{Status: resp.StatusCode, Body: string(data)}
+	}
+	return data, err
+}
