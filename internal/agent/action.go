@@ -42,12 +42,16 @@ func describeAsFunctions(tools []envs.Tool) []any {
 }
 
 // FormatAction writes an action as a text agent's model must.
-func FormatAction(a envs.Action) string {
-	arguments := []byte("{}")
-	if len(a.Arguments) > 0 {
-		arguments, _ = json.Marshal(a.Arguments)
+func FormatAction(a envs.Action) string { return "Action: " + a.Tool + " " + FormatArguments(a) }
+
+// FormatArguments writes an action's arguments as a JSON object.
+func FormatArguments(a envs.Action) string {
+	if len(a.Arguments) == 0 {
+		return "{}"
 	}
-	return fmt.Sprintf("Action: %s %s", a.Tool, arguments)
+	// A map of strings always encodes.
+	arguments, _ := json.Marshal(a.Arguments)
+	return string(arguments)
 }
 
 var actionLine = regexp.MustCompile("(?i)\\bAction[*_]*:[*_`\\s]*([a-z_]+)[`(\\s]*")
