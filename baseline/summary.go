@@ -58,7 +58,7 @@ func (s *Session) Count(c *Call) {
 	switch {
 	case c.Kind == KindAgent:
 		s.countStep(c)
-	case c.Kind == KindEdit && c.Checkpoint != "" && !c.Time.Before(s.Checkpointed):
+	case c.Kind == KindEdit && c.Checkpoint != "" && c.Checkpoint != s.Checkpoint && !c.Time.Before(s.Checkpointed):
 		s.Checkpoint, s.Checkpointed = c.Checkpoint, c.Time
 	}
 	s.Totals.Count(c)

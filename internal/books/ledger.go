@@ -84,7 +84,7 @@ func (l ledger) Calls(ctx context.Context, id string) ([]baseline.Call, error) {
 	}
 	rows := make([]storedRow, len(records))
 	for i, record := range records {
-		if err := decode(record, &rows[i]); err != nil {
+		if err := Decode(record, &rows[i]); err != nil {
 			return nil, fmt.Errorf("session %q has a corrupt row: %w", id, err)
 		}
 	}
@@ -106,7 +106,7 @@ func (l ledger) Overview(ctx context.Context) (baseline.Overview, error) {
 	overview := baseline.Overview{Sessions: sessions, Groups: make([]baseline.Group, 0, len(records))}
 	for key, record := range records {
 		group := parseGroupKey(key)
-		if err := decode(record, &group.Totals); err != nil {
+		if err := Decode(record, &group.Totals); err != nil {
 			return baseline.Overview{}, fmt.Errorf("corrupt totals for model %q: %w", group.Model, err)
 		}
 		overview.Groups = append(overview.Groups, group)

@@ -130,7 +130,7 @@ func (d Deltas) count(call *baseline.Call) {
 // absent or corrupt start again from zero.
 func AddTotals(stored []byte, delta *baseline.Totals) ([]byte, error) {
 	var totals baseline.Totals
-	if decode(stored, &totals) != nil {
+	if Decode(stored, &totals) != nil {
 		totals = baseline.Totals{}
 	}
 	totals.Add(delta)
@@ -164,14 +164,15 @@ var recordOptions = fastjson.JoinOptions(
 // Encode returns the stored form of a part of the ledger.
 func Encode(value any) ([]byte, error) { return fastjson.Marshal(value, recordOptions) }
 
-func decode(record []byte, value any) error { return fastjson.Unmarshal(record, value, recordOptions) }
+// Decode reads what Encode wrote.
+func Decode(record []byte, value any) error { return fastjson.Unmarshal(record, value, recordOptions) }
 
 func decodeStored(record []byte) (*storedSummary, error) {
 	if record == nil {
 		return nil, baseline.ErrNoSession
 	}
 	var summary storedSummary
-	err := decode(record, &summary)
+	err := Decode(record, &summary)
 	switch {
 	case summary.Format > session.Format:
 		return nil, session.ErrNewerFormat

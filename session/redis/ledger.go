@@ -2,7 +2,7 @@ package redis
 
 import (
 	"context"
-	"crypto/sha1" //nolint:gosec // Redis scripts have no other digest, and it only detects a concurrent write.
+	"crypto/sha1"
 	_ "embed"
 	"encoding/hex"
 	"errors"
@@ -98,7 +98,8 @@ func (t tables) prepare(ctx context.Context, batch []books.Update) (keys []strin
 		if result == nil {
 			continue
 		}
-		digest := sha1.Sum(summary) //nolint:gosec // See the import.
+		// Scripts have no other digest, and it only detects a concurrent write.
+		digest := sha1.Sum(summary)
 		keys = append(keys, sessionPrefix+update.Session)
 		args = append(args, hex.EncodeToString(digest[:]), result.Summary, strings.Join(result.Entries, "\n"), len(result.Rows))
 		for _, row := range result.Rows {
