@@ -2,11 +2,9 @@ package skills
 
 import (
 	"crypto/sha256"
-	"embed"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -17,9 +15,6 @@ import (
 
 const defaultSkill = "general"
 
-//go:embed bundled
-var bundledFiles embed.FS
-
 // Library is a fixed set of skills. It is safe for concurrent use.
 type Library struct {
 	skills map[string]*Skill
@@ -28,12 +23,9 @@ type Library struct {
 // Bundled returns the skills that are built in.
 func Bundled() *Library { return bundled() }
 
+// A broken bundled skill fails every test, so these panics cannot be shipped.
 var bundled = sync.OnceValue(func() *Library {
-	files, err := fs.Sub(bundledFiles, "bundled")
-	if err != nil {
-		panic(err)
-	}
-	folders, err := skillfile.Find(skillfile.Folder{FS: files, Path: "bundled"})
+	folders, err := skillfile.Find(skillfile.Bundled())
 	if err != nil {
 		panic(err)
 	}

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/stateproxy/stateproxy/skills/bundled"
 )
 
 // The files of a skill.
@@ -32,6 +34,9 @@ type Folder struct {
 
 // Dir returns a folder on disk.
 func Dir(dir string) Folder { return Folder{FS: os.DirFS(dir), Path: dir} }
+
+// Bundled returns the folder of the skills that are built in.
+func Bundled() Folder { return Folder{FS: bundled.Files(), Path: "(bundled)"} }
 
 // Sub returns the folder at a slash-separated path inside f.
 func (f Folder) Sub(name string) (Folder, error) {

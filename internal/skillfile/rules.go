@@ -56,6 +56,9 @@ type Subskill struct {
 }
 
 func (s *Source) readRules(f Folder) (err error) {
+	if misnamed, _ := f.read("state.yml"); misnamed.text != nil {
+		return misnamed.errorf(1, "this file would be ignored; rename it to %s", RulesFile)
+	}
 	if s.rules, err = f.read(RulesFile); err != nil || s.rules.text == nil {
 		return err
 	}

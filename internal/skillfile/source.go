@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -97,6 +100,25 @@ func (s *Source) readSchema(f Folder) (err error) {
 	}
 	s.Schema = tree
 	return err
+}
+
+// Unportable lists what this program accepts and the Agent Skills specification
+// does not.
+func (s *Source) Unportable(f Folder) []error {
+	var found []error
+	if dir, err := filepath.Abs(f.Path); err == nil && filepath.Base(dir) != s.Name {
+		found = append(found, s.SkillError("name", "other programs need the folder to be named %s too", s.Name))
+	}
+	var fields map[string]any
+	if err := s.frontMatter.decode(&fields); err != nil {
+		return append(found, err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if !slices.Contains([]string{"name", "description", "license", "compatibility", "metadata", "allowed-tools"}, key) {
+			found = append(found, s.SkillError(key, "%q is ignored, and is not in the Agent Skills specification; rules for the state go in %s", key, RulesFile))
+		}
+	}
+	return found
 }
 
 // SkillError places a fault at a key of the front matter.
