@@ -21,6 +21,8 @@ type Event struct {
 	Raw []byte
 	// Data is empty in a comment.
 	Data []byte
+	// Unterminated is set on a last event with no blank line, which may be a fragment.
+	Unterminated bool
 }
 
 // Reader separates reading from parsing, so that a caller can handle all the
@@ -63,7 +65,9 @@ func (r *Reader) Next() (Event, bool) {
 		if i < 0 {
 			r.searched = len(r.buffer)
 			if r.ended && r.start < len(r.buffer) {
-				return r.take(), true
+				event := r.take()
+				event.Unterminated = true
+				return event, true
 			}
 			return Event{}, false
 		}

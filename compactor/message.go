@@ -1,0 +1,169 @@
+package compactor
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"strings"
+	"sync/atomic"
+
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+// Role is a message's part in the conversation. Developer messages are System.
+type Role string
+
+// The roles.
+const (
+	System    Role = "system"
+	User      Role = "user"
+	Assistant Role = "assistant"
+	Tool      Role = "tool"
+)
+
+// Call is a tool call.
+type Call struct {
+	ID, Name, Arguments string
+	// FreeForm is set where Arguments is not meant to be JSON.
+	FreeForm bool
+}
+
+// Content is a message in no protocol's terms.
+type Content struct {
+	Role Role
+	// Joins is set on an assistant item that belongs to the same reply as an
+	// assistant item just before it.
+	Joins bool
+	// Name is a user's name.
+	Name  string
+	Text  string
+	Calls []Call
+	// Answers is the id of the call that a result answers.
+	Answers string
+	// Opaque holds images, files and items of unknown type, as raw JSON.
+	Opaque [][]byte
+	// Reasoning is read for its size alone.
+	Reasoning string
+	// Signed is set where the message has reasoning that is valid only after
+	// the exact prompt that produced it.
+	Signed bool
+	// Permanent is set where no state could stand in for the message, as for
+	// one that declares tools. Its exchange stays in the prompt after a cut.
+	Permanent  bool
+	CacheMarks int
+}
+
+// Summary is all that a request needs to know of a message which it does not
+// edit. It holds no text, depends only on the message's bytes, and is shared
+// between requests.
+type Summary struct {
+	Role       Role
+	Joins      bool
+	Signed     bool
+	Permanent  bool
+	CacheMarks int
+	// HasOpaque is set where Content.Opaque is not empty.
+	HasOpaque bool
+
+	// said covers the text and did each call; environment covers system text
+	// and reminders. A hash of nothing is zero.
+	said, environment session.Hash
+	did               []session.Hash
+	tools             []string
+	lastCallID        string
+	// tokens is 0 until counted.
+	tokens atomic.Int32
+}
+
+// Message is one message of a request.
+type Message struct {
+	Raw []byte
+	*Summary
+}
+
+// Summarize digests a message, ignoring what agents change when they echo it:
+// ids, reasoning, cache marks, outer white space and argument formatting.
+func Summarize(c Content) *Summary {
+	s := &Summary{Role: c.Role, Joins: c.Joins, Signed: c.Signed, Permanent: c.Permanent, CacheMarks: c.CacheMarks, HasOpaque: len(c.Opaque) > 0}
+	text, reminders := splitReminders(c.Text)
+	fields := []string{string(c.Role), c.Name, text}
+	for _, opaque := range c.Opaque {
+		fields = append(fields, string(rawjson.Canonical(nil, opaque)))
+	}
+	switch {
+	case c.Role == System:
+		s.environment = digest(append(fields, reminders...)...)
+	case text != "" || s.HasOpaque || c.Role == Tool:
+		s.said = digest(fields...)
+	}
+	if c.Role != System && len(reminders) > 0 {
+		s.environment = digest(reminders...)
+	}
+	for _, call := range c.Calls {
+		s.did = append(s.did, digest("call", call.Name, canonicalArguments(call)))
+		s.tools = append(s.tools, call.Name)
+		s.lastCallID = call.ID
+	}
+	return s
+}
+
+// canonicalArguments reads malformed arguments as {}, which is what most
+// agents send back in their place.
+func canonicalArguments(call Call) string {
+	arguments := bytes.TrimSpace([]byte(call.Arguments))
+	switch {
+	case call.FreeForm:
+		return string(arguments)
+	case !rawjson.Valid(arguments):
+		return "{}"
+	}
+	return string(rawjson.Canonical(nil, arguments))
+}
+
+func splitReminders(text string) (rest string, reminders []string) {
+	var kept strings.Builder
+	for {
+		before, after, opened := strings.Cut(text, "<system-reminder>")
+		reminder, following, closed := strings.Cut(after, "</system-reminder>")
+		if !opened || !closed {
+			break
+		}
+		kept.WriteString(strings.TrimSpace(before))
+		reminders = append(reminders, reminder)
+		text = following
+	}
+	return kept.String() + strings.TrimSpace(text), reminders
+}
+
+func digest(fields ...string) session.Hash {
+	size := 0
+	for _, field := range fields {
+		size += binary.MaxVarintLen64 + len(field)
+	}
+	buffer := make([]byte, 0, size)
+	for _, field := range fields {
+		buffer = append(binary.AppendUvarint(buffer, uint64(len(field))), field...)
+	}
+	return sha256.Sum256(buffer)
+}
+
+const (
+	// framingTokens is OpenAI's overhead for a message or a call.
+	framingTokens = 4
+	// opaqueTokens stands for an image or a file, whose cost only the provider knows.
+	opaqueTokens = 800
+)
+
+// Tokens estimates the message's size in a prompt.
+func (c Content) Tokens() int {
+	n := framingTokens + tokenize.Count(c.Text) + tokenize.Count(c.Reasoning)
+	for _, opaque := range c.Opaque {
+		n += min(opaqueTokens, len(opaque))
+	}
+	for _, call := range c.Calls {
+		n += framingTokens + tokenize.Count(call.Name) + tokenize.Count(call.Arguments)
+	}
+	return n
+}

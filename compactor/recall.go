@@ -1,0 +1,251 @@
+package compactor
+
+import (
+	"cmp"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+// Hidden is the text that a request holds and its prompt does not show.
+type Hidden struct {
+	Cut int
+	// Shortened are the indexes of messages whose middle is left out.
+	Shortened []int
+}
+
+var exchangeReference = regexp.MustCompile(`^(?:exchange\s*)?#\s?(\d{1,9})\b[\s,:]*`)
+
+// Recall returns verbatim excerpts of hidden text for a query, best first,
+// within budget tokens. A query is words, an exact string, or #n; words after
+// #n search that exchange alone.
+func (c *Conversation) Recall(query string, hidden Hidden, budget int) []contract.Quote {
+	query = strings.TrimSpace(query)
+	if match := exchangeReference.FindStringSubmatch(query); match != nil {
+		if n, _ := strconv.Atoi(match[1]); n >= 1 && n <= c.Len() {
+			quotes := readable(c.Quotes(n))
+			if found := search(quotes, query[len(match[0]):], budget); len(found) > 0 {
+				return found
+			}
+			return fitAll(quotes, budget)
+		}
+	}
+	var quotes []contract.Quote
+	for n := 1; n <= c.Len(); n++ {
+		for i := c.End(n - 1); i < c.End(n); i++ {
+			if n <= hidden.Cut || slices.Contains(hidden.Shortened, i) {
+				quotes = append(quotes, QuotesOf(n, c.Read(c.Messages[i]))...)
+			}
+		}
+	}
+	return search(readable(quotes), query, budget)
+}
+
+// readable undoes the JSON escapes in calls' arguments, so that text which the
+// model wrote to a file is found, and shown, as it wrote it.
+func readable(quotes []contract.Quote) []contract.Quote {
+	for i, q := range quotes {
+		if !strings.HasPrefix(q.Source, callSource) || !strings.Contains(q.Text, `\`) {
+			continue
+		}
+		var lines []string
+		for name, value := range rawjson.Members([]byte(q.Text)) {
+			text := string(value)
+			if rawjson.IsString(value) {
+				text = rawjson.String(value)
+			}
+			lines = append(lines, string(name)+": "+text)
+		}
+		if len(lines) > 0 {
+			quotes[i].Text = strings.Join(lines, "\n")
+		}
+	}
+	return quotes
+}
+
+// excerptOverhead is the tags around one excerpt.
+const excerptOverhead = 20
+
+// fitAll shares the budget between quotes: short ones stay whole, and long
+// ones split what is left.
+func fitAll(quotes []contract.Quote, budget int) []contract.Quote {
+	quotes = quotes[:min(len(quotes), max(1, budget/(4*excerptOverhead)))]
+	order := make([]int, len(quotes))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return len(quotes[a].Text) - len(quotes[b].Text) })
+	for done, i := range order {
+		size := tokenize.Count(quotes[i].Text)
+		share := max(0, budget/(len(order)-done)-2*excerptOverhead)
+		quotes[i].Text = Shorten(quotes[i].Text, size, share, false)
+		budget -= min(size, share) + 2*excerptOverhead
+	}
+	return quotes
+}
+
+// hit is a place in quotes[quote] that matches.
+type hit struct {
+	quote, at int
+	score     float64
+}
+
+const (
+	// hitsPerText bounds the work on a text that repeats the query.
+	hitsPerText = 8
+	// passageBytes is the span within which words count as found together.
+	passageBytes = 400
+	maxTerms     = 12
+)
+
+func search(quotes []contract.Quote, query string, budget int) []contract.Quote {
+	if query == "" {
+		return nil
+	}
+	hits := exactHits(quotes, query)
+	if unquoted := strings.Trim(query, "\"'`"); len(hits) == 0 && unquoted != query && unquoted != "" {
+		hits = exactHits(quotes, unquoted)
+	}
+	// A phrase that occurs as written may still be meant as separate words.
+	if len(hits) == 0 || strings.ContainsRune(query, ' ') {
+		hits = append(hits, wordHits(quotes, query)...)
+	}
+	// Among equals the newest comes first: it shows a file as it last was.
+	slices.SortStableFunc(hits, func(a, b hit) int { return cmp.Or(cmp.Compare(b.score, a.score), b.quote-a.quote) })
+	return excerpts(quotes, hits, budget)
+}
+
+const exactScore = 1000
+
+func exactHits(quotes []contract.Quote, query string) []hit {
+	var hits []hit
+	for i, q := range quotes {
+		for _, at := range occurrences(q.Text, query, hitsPerText) {
+			hits = append(hits, hit{i, at, exactScore})
+		}
+	}
+	return hits
+}
+
+func occurrences(text, term string, limit int) []int {
+	var found []int
+	for from := 0; len(found) < limit; {
+		i := strings.Index(text[from:], term)
+		if i < 0 {
+			break
+		}
+		found = append(found, from+i)
+		from += i + len(term)
+	}
+	return found
+}
+
+// wordHits scores each passage by the rarity of the query's words in it.
+func wordHits(quotes []contract.Quote, query string) []hit {
+	terms := strings.FieldsFunc(foldCase(query), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
+	slices.SortFunc(terms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	terms = slices.Compact(terms)
+	terms = terms[:min(len(terms), maxTerms)]
+
+	type passage struct {
+		hit
+		terms uint
+	}
+	var passages []passage
+	frequency := make([]int, len(terms))
+	total := 0
+	for i, q := range quotes {
+		text := foldCase(q.Text)
+		// Passages overlap, so that neighbouring words always share one.
+		for start := 0; start < len(text); start += passageBytes {
+			total++
+			p, span := passage{hit: hit{quote: i}}, text[start:min(len(text), start+passageBytes*3/2)]
+			for t, term := range terms {
+				if at := strings.Index(span, term); at >= 0 {
+					if p.terms == 0 {
+						p.at = start + at
+					}
+					p.terms |= 1 << t
+					frequency[t]++
+				}
+			}
+			if p.terms != 0 {
+				passages = append(passages, p)
+			}
+		}
+	}
+	hits, best := make([]hit, len(passages)), 0.0
+	for i, p := range passages {
+		for t := range terms {
+			if p.terms&(1<<t) != 0 {
+				p.score += math.Log(1 + float64(total)/float64(frequency[t]))
+			}
+		}
+		hits[i], best = p.hit, max(best, p.score)
+	}
+	return slices.DeleteFunc(hits, func(h hit) bool { return h.score < best/2 })
+}
+
+// foldCase lowers the letters whose lower case is as long, so that offsets hold.
+func foldCase(text string) string {
+	if lower := strings.ToLower(text); len(lower) == len(text) {
+		return lower
+	}
+	folded := []byte(text)
+	for i, b := range folded {
+		if 'A' <= b && b <= 'Z' {
+			folded[i] += 'a' - 'A'
+		}
+	}
+	return string(folded)
+}
+
+// excerpts gives the best hit the most room. An excerpt runs mostly forwards,
+// because a query tends to be the first line of what is wanted.
+func excerpts(quotes []contract.Quote, hits []hit, budget int) []contract.Quote {
+	type span struct{ quote, start, end int }
+	var shown []span
+	var found []contract.Quote
+	seen := map[string]bool{}
+	for _, h := range hits {
+		if budget < 3*excerptOverhead {
+			break
+		}
+		if slices.ContainsFunc(shown, func(s span) bool { return s.quote == h.quote && s.start <= h.at && h.at < s.end }) {
+			continue
+		}
+		q := quotes[h.quote]
+		start, end := around(q.Text, h.at, max(budget*2/5, min(budget-excerptOverhead, 60)))
+		shown = append(shown, span{h.quote, start, end})
+		if q.Text = q.Text[start:end]; !seen[q.Text] {
+			seen[q.Text] = true
+			found, budget = append(found, q), budget-tokenize.Count(q.Text)-excerptOverhead
+		}
+	}
+	return found
+}
+
+// around returns a span of at most the given tokens that holds position at,
+// in whole lines where they are short enough.
+func around(text string, at, tokens int) (start, end int) {
+	for size := tokens * 5; ; size = size * 4 / 5 {
+		start = runeStart(text, max(0, at-min(size/5, passageBytes)))
+		if line := strings.IndexByte(text[start:max(start, at)], '\n'); line >= 0 && start > 0 {
+			start += line + 1
+		}
+		end = runeStart(text, min(len(text), start+size))
+		if line := strings.LastIndexByte(text[start:end], '\n'); start+line > at && end < len(text) {
+			end = start + line
+		}
+		if tokenize.Count(text[start:end]) <= tokens {
+			return start, end
+		}
+	}
+}

@@ -1,0 +1,196 @@
+// Package meter prices one upstream call, and what pass-through would have
+// paid for the same step. Where it has to assume, it assumes that
+// pass-through's cache would have worked, which understates the saving.
+package meter
+
+import "github.com/stateproxy/stateproxy/baseline"
+
+// Reported is the usage that a provider gave. Prompt is 0 if it gave none.
+type Reported struct {
+	Prompt, Cached, Written, Output int
+	HasCached, HasWritten           bool
+}
+
+// Meter is what one conversation has shown of its provider. It is stored with
+// the checkpoint, so every replica knows it.
+type Meter struct {
+	// Sent and Original are the provider's sizes of the previous request, as
+	// forwarded and as the agent sent it.
+	Sent     int `json:"sent,omitzero"`
+	Original int `json:"original,omitzero"`
+	// Counted and Billed are fading sums of our counts and the provider's.
+	Counted int `json:"counted,omitzero"`
+	Billed  int `json:"billed,omitzero"`
+	// Cacheable and Hit are fading sums of the tokens that a cache could have
+	// served, and of those that it did.
+	Cacheable int `json:"cacheable,omitzero"`
+	Hit       int `json:"hit,omitzero"`
+	// PaysWrites is set once the provider has reported a cache write.
+	PaysWrites bool `json:"pays_writes,omitzero"`
+}
+
+const (
+	// No provider caches a prefix below leastCached, and all that cache at all
+	// do so from surelyCached.
+	leastCached  = 1024
+	surelyCached = 4096
+	// A ratio outside these bounds is truncation or a made-up figure, not a tokenizer.
+	leastScale, greatestScale = 0.6, 2.5
+)
+
+// Scale is the provider's count of a text over ours.
+func (m Meter) Scale() float64 {
+	if m.Counted == 0 {
+		return 1
+	}
+	return float64(m.Billed) / float64(m.Counted)
+}
+
+// Truncated reports whether the provider counted far less than was sent.
+func Truncated(sent int, r Reported) bool {
+	return r.Prompt > 0 && sent > 2*leastCached && float64(r.Prompt) < leastScale*float64(sent)
+}
+
+// hitRate is 1 until there is evidence. Rounding to blocks is not a miss.
+func (m Meter) hitRate() float64 {
+	if m.Cacheable == 0 || m.Hit*10 >= m.Cacheable*9 {
+		return 1
+	}
+	return float64(m.Hit) / float64(m.Cacheable)
+}
+
+// writes reports whether uncached tokens are billed as cache writes.
+func (m Meter) writes() bool { return m.PaysWrites || m.hitRate() > 0 }
+
+// Effective corrects list prices by the cache hits that were reported.
+func (m Meter) Effective(p baseline.Prices) baseline.Prices {
+	if !m.writes() {
+		p.Write = 1
+	}
+	p.Read += (1 - m.hitRate()) * (p.Write - p.Read)
+	return p
+}
+
+// Call describes one call. Sizes are our own counts.
+type Call struct {
+	Prices   baseline.Prices
+	Reported Reported
+	Sent     int
+	// Output estimates the reply where the provider did not.
+	Output func() int
+	// Repeats is how much of the start of the prompt was sent before.
+	Repeats int
+}
+
+// Price fills in what a call cost.
+func (m Meter) Price(row *baseline.Call, c Call) {
+	r := c.Reported
+	if row.Estimated = r.Prompt <= 0; row.Estimated {
+		r = Reported{Prompt: m.scaled(c.Sent), Output: m.scaled(c.Output())}
+	}
+	if row.CachingUnknown = !r.HasCached; row.CachingUnknown {
+		r.Cached = m.likelyCached(m.scaled(c.Repeats))
+	}
+	row.Usage = m.usage(c.Prices, r)
+	row.Cost = cost(c.Prices, row.Usage, row.CachingUnknown)
+	row.InputUSD = c.Prices.InputUSD
+}
+
+func (m Meter) scaled(tokens int) int { return int(float64(tokens)*m.Scale() + 0.5) }
+
+func (m Meter) likelyCached(prefix int) int {
+	if prefix < leastCached {
+		return 0
+	}
+	return int(float64(prefix) * m.hitRate())
+}
+
+// usage takes all that missed the cache for a write where writes cost extra
+// and the provider does not count them.
+func (m Meter) usage(p baseline.Prices, r Reported) baseline.Usage {
+	r.Cached = max(0, min(r.Cached, r.Prompt))
+	if !r.HasWritten && p.Write != 1 && m.writes() && r.Prompt >= leastCached {
+		r.Written = r.Prompt
+	}
+	r.Written = max(0, min(r.Written, r.Prompt-r.Cached))
+	return baseline.Usage{Prompt: int64(r.Prompt), Cached: int64(r.Cached), Written: int64(r.Written), Output: int64(max(0, r.Output))}
+}
+
+func cost(p baseline.Prices, u baseline.Usage, cachingUnknown bool) baseline.Cost {
+	c := baseline.Cost{Units: p.Units(u)}
+	if c.UnitsNoCache = c.Units; cachingUnknown {
+		c.UnitsNoCache = p.Units(baseline.Usage{Prompt: u.Prompt, Output: u.Output})
+	}
+	return c
+}
+
+// Step describes the call that answered an agent's request.
+type Step struct {
+	Call
+	// Original and Procedure are the sizes of the agent's request and of its P.
+	Original, Procedure int
+	// Hidden is the part of the output that the agent did not ask for.
+	Hidden    int
+	Rewritten bool
+	// Extends is set where the agent's request extends its previous one, and
+	// Appended where the forwarded request does.
+	Extends, Appended bool
+}
+
+// Record fills in what a step cost and what pass-through would have, and
+// learns from it.
+func (m *Meter) Record(row *baseline.Call, s Step) {
+	m.learn(s)
+	switch {
+	case s.Appended:
+		s.Repeats = int(float64(m.Sent) / m.Scale())
+	case s.Extends:
+		s.Repeats = s.Procedure
+	}
+	m.Price(row, s.Call)
+	row.Baseline, row.BaselineCost = row.Usage, row.Cost
+	if s.Rewritten {
+		m.counterfactual(row, s)
+	}
+	m.Sent, m.Original = int(row.Usage.Prompt), int(row.Baseline.Prompt)
+}
+
+func (m *Meter) learn(s Step) {
+	fade := func(sum *int, add int) { *sum = *sum*7/8 + add }
+	r := s.Reported
+	if ratio := float64(r.Prompt) / float64(max(s.Sent, 1)); ratio >= leastScale && ratio <= greatestScale {
+		fade(&m.Counted, s.Sent)
+		fade(&m.Billed, r.Prompt)
+	}
+	m.PaysWrites = m.PaysWrites || r.Written > 0
+	// After a cut, a miss says nothing: some caches match only whole earlier requests.
+	if r.HasCached && s.Appended && (m.Sent >= surelyCached || r.Cached > 0) {
+		fade(&m.Cacheable, m.Sent)
+		fade(&m.Hit, min(r.Cached, m.Sent))
+	}
+}
+
+func (m Meter) counterfactual(row *baseline.Call, s Step) {
+	actual := row.Usage
+	r := Reported{
+		Prompt: max(1, int(actual.Prompt)+m.scaled(s.Original)-m.scaled(s.Sent)),
+		Output: int(actual.Output) - m.scaled(s.Hidden),
+		// A provider that reports no writes for us would have reported none for it.
+		HasWritten: s.Reported.HasWritten && !m.PaysWrites,
+	}
+	switch shortfall := m.Sent - int(actual.Cached); {
+	case !s.Extends:
+	case !s.Appended || !s.Reported.HasCached:
+		r.Cached = m.likelyCached(m.Original)
+	case shortfall <= leastCached || m.Sent < surelyCached && actual.Cached == 0 && m.hitRate() > 0:
+		r.Cached = m.likelyCached(m.Original - min(max(0, shortfall), leastCached))
+	default:
+		// Our own request missed, so the cache had expired for pass-through too.
+		r.Cached = int(float64(m.Original) * float64(actual.Cached) / float64(m.Sent))
+	}
+	r.Cached = max(r.Cached, min(int(actual.Cached), m.scaled(s.Procedure)))
+	row.Baseline = m.usage(s.Prices, r)
+	// With no hit seen yet and no miss that proves anything, both ends stay possible.
+	row.CachingUnknown = row.CachingUnknown || m.Cacheable == 0 && actual.Cached == 0 && r.Cached > 0
+	row.BaselineCost = cost(s.Prices, row.Baseline, row.CachingUnknown)
+}

@@ -1,0 +1,197 @@
+// Package chat is OpenAI's Chat Completions protocol.
+package chat
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// Protocol implements wire.Protocol.
+type Protocol struct{}
+
+var (
+	preamble = []string{"tools", "functions"}
+	// grammarFields constrain the reply's text on vLLM and llama.cpp.
+	grammarFields = []string{"guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "grammar", "json_schema"}
+	replyFields   = append([]string{
+		"stream", "stream_options", "max_tokens", "max_completion_tokens", "n_predict", "stop", "response_format", "n", "function_call",
+		"logprobs", "top_logprobs", "logit_bias", "prediction", "modalities", "audio", "web_search_options",
+	}, grammarFields...)
+)
+
+// List implements wire.Protocol.
+func (Protocol) List() string { return "messages" }
+
+// Preamble implements wire.Protocol.
+func (Protocol) Preamble() []string { return preamble }
+
+// ReplyFields implements wire.Protocol.
+func (Protocol) ReplyFields() []string { return replyFields }
+
+// Inspect implements wire.Protocol.
+func (Protocol) Inspect(r *wire.Request) {
+	format, stop := rawjson.Text(r.Field("response_format"), "type"), r.Field("stop")
+	r.Traits = wire.Traits{
+		MaxOutput:       max(rawjson.Int(r.Field("max_tokens")), rawjson.Int(r.Field("max_completion_tokens"))),
+		MultipleChoices: rawjson.Int(r.Field("n")) > 1,
+		NoMarkers: format != "" && format != "text" || rawjson.IsTrue(r.Field("logprobs")) || r.Field("audio") != nil ||
+			slices.ContainsFunc(grammarFields, func(name string) bool { return r.Field(name) != nil }),
+		NoInline:       len(rawjson.Escaped(stop)) > 0 || rawjson.First(stop) != nil || r.Field("functions") != nil,
+		BindsReasoning: slices.ContainsFunc(r.Messages, func(m compactor.Message) bool { return m.Signed }) && !wire.UnboundClaude(r.Model),
+	}
+}
+
+// Read implements wire.Protocol.
+func (Protocol) Read(message []byte) compactor.Content {
+	c := compactor.Content{Role: compactor.Tool}
+	for name, value := range rawjson.Members(message) {
+		if rawjson.IsNull(value) {
+			continue
+		}
+		switch string(name) {
+		case "role":
+			c.Role = wire.ReadRole(rawjson.String(value))
+		case "content":
+			wire.ReadParts(value, &c)
+		case "name":
+			c.Name = rawjson.String(value)
+		case "tool_call_id":
+			c.Answers = rawjson.String(value)
+		case "tool_calls":
+			for call := range rawjson.Elements(value) {
+				c.Calls = append(c.Calls, readCall(call))
+				wire.CountMark(call, &c)
+			}
+		case "function_call":
+			c.Calls = append(c.Calls, readCall(rawjson.Set(nil, "function", value)))
+		case "reasoning_content", "reasoning":
+			c.Reasoning = rawjson.String(value)
+		case "thinking_blocks":
+			c.Signed = c.Signed || rawjson.First(value) != nil
+		case "reasoning_details":
+			c.Signed = c.Signed || signedByAnthropic(value)
+		case "cache_control":
+			c.CacheMarks++
+		case "audio":
+			c.Opaque = append(c.Opaque, value)
+		case "images":
+			c.Opaque = slices.AppendSeq(c.Opaque, rawjson.Elements(value))
+		}
+	}
+	if c.Role != compactor.User {
+		c.Name = ""
+	}
+	return c
+}
+
+func readCall(call []byte) compactor.Call {
+	id := rawjson.Text(call, "id")
+	if custom := rawjson.Get(call, "custom"); custom != nil {
+		return compactor.Call{ID: id, Name: rawjson.Text(custom, "name"), Arguments: rawjson.Text(custom, "input"), FreeForm: true}
+	}
+	function := rawjson.Get(call, "function")
+	arguments := rawjson.Get(function, "arguments")
+	if rawjson.IsObject(arguments) {
+		arguments = rawjson.Quote(string(arguments))
+	}
+	return compactor.Call{ID: id, Name: rawjson.Text(function, "name"), Arguments: rawjson.String(arguments)}
+}
+
+// signedByAnthropic tells OpenRouter's details of Claude from those of Gemini,
+// whose signatures must stay.
+func signedByAnthropic(details []byte) bool {
+	for detail := range rawjson.Elements(details) {
+		if bytes.HasPrefix(rawjson.Escaped(rawjson.Get(detail, "format")), []byte("anthropic")) {
+			return true
+		}
+	}
+	return false
+}
+
+// Message implements wire.Protocol.
+func (Protocol) Message(role compactor.Role, text string) []byte {
+	return rawjson.Strings("role", string(role), "content", text)
+}
+
+// AppendText implements wire.Protocol.
+func (Protocol) AppendText(message []byte, text string, mark []byte) []byte {
+	return wire.AppendContent(message, "text", text, mark)
+}
+
+// ReplaceText implements wire.Protocol.
+func (Protocol) ReplaceText(message []byte, text string) []byte {
+	return rawjson.Set(message, "content", wire.ReplaceContent(rawjson.Get(message, "content"), text))
+}
+
+// Restore implements wire.Protocol.
+func (Protocol) Restore(exchange [][]byte, patches wire.Patches, parameter string) {
+	if len(exchange) == 0 {
+		return
+	}
+	message := exchange[0]
+	if patches.Text != "" {
+		message = wire.AppendContent(message, "text", contract.WithPatch(patches.Text), nil)
+	}
+	if calls := rawjson.Get(message, "tool_calls"); calls != nil && len(patches.Calls) > 0 {
+		message = rawjson.Set(message, "tool_calls", rawjson.Map(calls, func(i int, call []byte) []byte {
+			function := rawjson.Get(call, "function")
+			if i >= len(patches.Calls) || function == nil {
+				return call
+			}
+			return rawjson.Set(call, "function", wire.RestoreArgument(function, parameter, patches.Calls[i]))
+		}))
+	}
+	exchange[0] = message
+}
+
+// Unsign implements wire.Protocol.
+func (Protocol) Unsign(message []byte) []byte {
+	if signedByAnthropic(rawjson.Get(message, "reasoning_details")) {
+		message = rawjson.Delete(message, "reasoning_details")
+	}
+	// A gateway would turn the plain copies back into thinking, unsigned.
+	message = rawjson.Delete(message, "thinking_blocks", "reasoning_content", "reasoning")
+	if fields := rawjson.Get(message, "provider_specific_fields"); fields != nil {
+		message = rawjson.Set(message, "provider_specific_fields", rawjson.Delete(fields, "thinking_blocks"))
+	}
+	content := rawjson.Get(message, "content")
+	if !rawjson.IsArray(content) {
+		return message
+	}
+	content = rawjson.Map(content, func(_ int, part []byte) []byte {
+		if wire.IsThinking(part) {
+			return nil
+		}
+		return part
+	})
+	if rawjson.First(content) == nil {
+		content = []byte("null")
+	}
+	return rawjson.Set(message, "content", content)
+}
+
+// AddParameter implements wire.Protocol.
+func (Protocol) AddParameter(tool []byte, name string) ([]byte, bool) {
+	function := rawjson.Get(tool, "function")
+	if function == nil {
+		// Other types are run by the provider, and end no exchange.
+		return tool, rawjson.Text(tool, "type") != "custom"
+	}
+	function, ok := wire.AddProperty(function, name, false)
+	return rawjson.Set(tool, "function", function), ok
+}
+
+// Flat implements wire.Protocol.
+func (p Protocol) Flat(model, system, user string, schema []byte) []byte {
+	body := rawjson.Set(rawjson.Strings("model", model), "messages", rawjson.Array(p.Message(compactor.System, system), p.Message(compactor.User, user)))
+	if schema == nil {
+		return body
+	}
+	described := rawjson.Set(rawjson.Strings("name", contract.PatchName), "schema", schema)
+	return rawjson.Set(body, "response_format", rawjson.Set(rawjson.Strings("type", "json_schema"), "json_schema", described))
+}

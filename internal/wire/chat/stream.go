@@ -1,0 +1,267 @@
+package chat
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/sse"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// chunk is the parts of one event that matter, found in one pass.
+type chunk struct {
+	data, choice, delta       []byte
+	content, calls, finish    []byte
+	hasUsage, hasRole, failed bool
+	// other is set where the delta has anything else, such as reasoning.
+	other bool
+}
+
+func readChunk(data []byte) chunk {
+	c := chunk{data: data}
+	for name, value := range rawjson.Members(data) {
+		switch string(name) {
+		case "choices":
+			c.choice = rawjson.First(value)
+		case "usage":
+			c.hasUsage = c.hasUsage || !rawjson.IsNull(value)
+		case "error":
+			c.failed = c.failed || !rawjson.IsNull(value)
+		case "object":
+			c.failed = c.failed || string(value) == `"error"`
+		case "x_groq":
+			c.failed = c.failed || rawjson.Get(value, "error") != nil
+			c.hasUsage = c.hasUsage || rawjson.Get(value, "usage") != nil
+		}
+	}
+	for name, value := range rawjson.Members(c.choice) {
+		switch string(name) {
+		case "delta":
+			c.delta = value
+		case "finish_reason":
+			c.finish = rawjson.Escaped(value)
+		case "usage":
+			c.hasUsage = c.hasUsage || !rawjson.IsNull(value)
+		}
+	}
+	for name, value := range rawjson.Members(c.delta) {
+		if rawjson.IsNull(value) {
+			continue
+		}
+		switch string(name) {
+		case "content":
+			c.content = value
+		case "tool_calls":
+			c.calls = value
+		case "role":
+			c.hasRole = true
+		default:
+			c.other = true
+		}
+	}
+	return c
+}
+
+func (r *relay) Event(event sse.Event) wire.Status {
+	if string(event.Data) == "[DONE]" {
+		r.tail.Write(event.Raw)
+		return wire.Ended
+	}
+	if event.Unterminated && !rawjson.Valid(event.Data) {
+		return r.status
+	}
+	c := readChunk(event.Data)
+	if c.failed || string(c.finish) == "error" {
+		r.passError(event, c)
+		return wire.Failed
+	}
+	if r.template == nil && c.delta != nil && len(rawjson.Escaped(rawjson.Get(c.data, "id"))) > 0 {
+		r.template = slices.Clone(rawjson.Delete(c.data, "usage", "obfuscation", "x_groq", "timings", "prompt_filter_results"))
+	}
+	if c.hasUsage {
+		r.readUsage(c.data, c.choice)
+	}
+	if len(c.finish) > 0 {
+		r.status, r.reply.Truncated = wire.Finished, string(c.finish) == "length"
+	}
+	if c.calls != nil {
+		r.collectCalls(c.calls)
+	}
+	r.collectText(c.content)
+	switch {
+	case r.filter != nil && c.delta != nil:
+		r.edit(event, c)
+	case r.status == wire.Finished || r.filter != nil && c.hasUsage:
+		r.write(&r.tail, event, nil)
+	default:
+		r.write(r.out, event, nil)
+	}
+	return r.status
+}
+
+// passError keeps any part of the reply out of an error that shares its chunk.
+func (r *relay) passError(event sse.Event, c chunk) {
+	if r.filter == nil {
+		_, _ = r.tail.WriteTo(r.out)
+	}
+	if r.filter == nil || c.delta == nil {
+		r.out.Write(event.Raw)
+		return
+	}
+	sse.Write(r.out, "", withDelta(c.data, c.choice, []byte("{}")))
+}
+
+func (r *relay) collectText(content []byte) {
+	r.written = append(r.written, rawjson.Escaped(content)...)
+	for part := range rawjson.Elements(content) {
+		if wire.IsText(part) {
+			r.written = append(r.written, rawjson.Escaped(rawjson.Get(part, "text"))...)
+		}
+	}
+}
+
+// edit passes on what the agent may have of a chunk. A chunk that also ends
+// the reply is split, and its ending waits in the tail.
+func (r *relay) edit(event sse.Event, c chunk) {
+	delta, changed, empty := r.editDelta(c)
+	switch {
+	case !changed && empty && r.status == wire.Finished:
+		r.write(&r.tail, event, nil)
+	case len(c.finish) > 0 || r.status == wire.Finished && c.hasUsage:
+		if !empty {
+			r.send(delta)
+		}
+		r.write(&r.tail, event, withDelta(c.data, c.choice, []byte("{}")))
+	case !changed:
+		r.write(r.live(), event, nil)
+	case !empty:
+		r.write(r.live(), event, withDelta(c.data, c.choice, delta))
+	}
+	r.roleSent = r.roleSent || c.hasRole && !r.HoldAll
+}
+
+// editDelta takes out held text and calls. empty says that nothing new is left.
+func (r *relay) editDelta(c chunk) (delta []byte, changed, empty bool) {
+	delta, empty = c.delta, !c.other && (!c.hasRole || r.roleSent)
+	if c.content != nil {
+		content, same := r.filterContent(c.content)
+		if changed = !same; changed {
+			delta = rawjson.Set(delta, "content", content)
+		}
+		empty = empty && string(content) == `""`
+	}
+	if c.calls != nil && r.holding {
+		delta, changed = rawjson.Delete(delta, "tool_calls"), true
+	} else if c.calls != nil {
+		empty = false
+	}
+	if c.hasRole && r.roleSent && r.retry {
+		// Clients join repeated strings, the role among them.
+		delta, changed = rawjson.Delete(delta, "role"), true
+	}
+	return delta, changed, empty
+}
+
+func (r *relay) filterContent(content []byte) (filtered []byte, same bool) {
+	same = true
+	filter := func(value []byte) []byte {
+		text := rawjson.String(value)
+		released := r.filter.Write(text)
+		r.released.WriteString(released)
+		if released == text {
+			return value
+		}
+		same = false
+		return rawjson.Quote(released)
+	}
+	if !rawjson.IsArray(content) {
+		filtered = filter(content)
+		return filtered, same
+	}
+	filtered = rawjson.Map(content, func(_ int, part []byte) []byte {
+		if !wire.IsText(part) {
+			return part
+		}
+		return rawjson.Update(part, filter, "text")
+	})
+	return filtered, same
+}
+
+// live is where chunks go that precede the calls.
+func (r *relay) live() *bytes.Buffer {
+	if r.HoldAll {
+		return &r.held
+	}
+	r.opened = true
+	return r.out
+}
+
+// write passes an event on, with other data if that is not nil. The chunks of
+// a later attempt take the first one's id.
+func (r *relay) write(to *bytes.Buffer, event sse.Event, data []byte) {
+	if r.retry && r.template != nil && rawjson.IsObject(event.Data) {
+		data = rawjson.Set(firstOf(data, event.Data), "id", rawjson.Get(r.template, "id"))
+	}
+	if data == nil {
+		to.Write(event.Raw)
+		return
+	}
+	sse.Write(to, "", data)
+}
+
+func withDelta(data, choice, delta []byte) []byte {
+	return rawjson.Set(data, "choices", rawjson.Array(rawjson.Set(choice, "delta", delta)))
+}
+
+func (r *relay) send(delta []byte) { sse.Write(r.live(), "", r.ownChunk(delta)) }
+
+func (r *relay) ownChunk(delta []byte) []byte {
+	template := r.template
+	if template == nil {
+		template = rawjson.Strings("id", "chatcmpl-stateproxy", "object", "chat.completion.chunk", "model", "")
+		template = rawjson.Set(template, "created", rawjson.Number(int(time.Now().Unix())))
+	}
+	return withDelta(template, []byte(`{"index":0,"delta":{},"finish_reason":null}`), delta)
+}
+
+func (r *relay) endStream() {
+	r.reply.ID, r.reply.Model = rawjson.Text(r.template, "id"), rawjson.Text(r.template, "model")
+	r.reply.Written = rawjson.Unescape(r.written)
+	if r.reply.Text = r.reply.Written; r.filter != nil {
+		if rest := r.filter.End(); rest != "" {
+			r.released.WriteString(rest)
+			r.send(rawjson.Strings("content", rest))
+		}
+		r.reply.Text = r.released.String()
+	}
+	for _, call := range r.calls {
+		r.reply.Calls = append(r.reply.Calls, call.read())
+	}
+	r.reply.Committed = len(r.calls) > 0 && !r.holding
+}
+
+func (r *relay) releaseStream(d wire.Delivery) {
+	_, _ = r.held.WriteTo(r.out)
+	sendCall := func(i int, call []byte) {
+		// Clients use the index as a position in a list, whatever the provider sent.
+		call = rawjson.Set(call, "index", rawjson.Number(i))
+		sse.Write(r.out, "", r.ownChunk(rawjson.Set(nil, "tool_calls", rawjson.Array(call))))
+	}
+	for i, call := range r.calls {
+		if r.holding {
+			sendCall(i, call.whole(d.Arguments[i]))
+		}
+	}
+	tail := r.tail.Bytes()
+	if d.Added != nil {
+		sendCall(len(r.calls), newCall(*d.Added))
+		tail = bytes.ReplaceAll(tail, []byte(`"stop"`), []byte(`"tool_calls"`))
+	}
+	r.out.Write(tail)
+}
+
+func (r *relay) KeepAlive() { sse.Write(r.out, "", r.ownChunk([]byte("{}"))) }
+
+func (r *relay) Fail(problem []byte) { sse.Write(r.out, "", rawjson.Set(nil, "error", problem)) }

@@ -1,0 +1,141 @@
+package wire
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+)
+
+// Both protocols give content as a string or as a list of typed parts, and
+// describe a function in the same words.
+
+const cacheControl = "cache_control"
+
+// ReadRole maps a message's role. One that is not known counts as a result.
+func ReadRole(role string) compactor.Role {
+	switch role {
+	case "system", "developer":
+		return compactor.System
+	case "user":
+		return compactor.User
+	case "assistant":
+		return compactor.Assistant
+	}
+	return compactor.Tool
+}
+
+// IsText reports whether a part is plain text.
+func IsText(part []byte) bool {
+	switch rawjson.Text(part, "type") {
+	case "text", "input_text", "output_text":
+		return true
+	}
+	return false
+}
+
+// IsThinking reports whether a part is reasoning.
+func IsThinking(part []byte) bool {
+	switch rawjson.Text(part, "type") {
+	case "thinking", "redacted_thinking", "reasoning":
+		return true
+	}
+	return false
+}
+
+// ReadParts adds content to c.
+func ReadParts(content []byte, c *compactor.Content) {
+	if !rawjson.IsArray(content) {
+		if c.Text = rawjson.String(content); !rawjson.IsString(content) && content != nil {
+			c.Text = string(rawjson.Canonical(nil, content))
+		}
+		return
+	}
+	var texts [][]byte
+	for part := range rawjson.Elements(content) {
+		part = withoutMarks(part, c)
+		switch {
+		case IsText(part):
+			texts = append(texts, rawjson.Escaped(rawjson.Get(part, "text")))
+		case IsThinking(part):
+			c.Signed = c.Signed || rawjson.Get(part, "signature") != nil || rawjson.Get(part, "data") != nil
+		case rawjson.Text(part, "type") == "refusal":
+			texts = append(texts, rawjson.Escaped(rawjson.Get(part, "refusal")))
+		default:
+			c.Opaque = append(c.Opaque, part)
+		}
+	}
+	c.Text = rawjson.Unescape(bytes.Join(texts, []byte(`\n`)))
+}
+
+// CountMark counts an object's own cache mark.
+func CountMark(object []byte, c *compactor.Content) {
+	if rawjson.Get(object, cacheControl) != nil {
+		c.CacheMarks++
+	}
+}
+
+func withoutMarks(object []byte, c *compactor.Content) []byte {
+	CountMark(object, c)
+	return rawjson.Delete(object, cacheControl, "prompt_cache_breakpoint")
+}
+
+func firstMark(message []byte) []byte {
+	objects := slices.Concat([][]byte{message},
+		slices.Collect(rawjson.Elements(rawjson.Get(message, "content"))),
+		slices.Collect(rawjson.Elements(rawjson.Get(message, "tool_calls"))))
+	for _, object := range objects {
+		if mark := rawjson.Get(object, cacheControl); mark != nil {
+			return mark
+		}
+	}
+	return nil
+}
+
+// AppendContent adds text to a message's content, as a part of type textType
+// where the content has parts. See Protocol.AppendText for mark.
+func AppendContent(message []byte, textType, text string, mark []byte) []byte {
+	content := rawjson.Get(message, "content")
+	if !rawjson.IsArray(content) && (mark == nil || len(rawjson.Escaped(content)) == 0) {
+		return rawjson.Set(message, "content", rawjson.Extend(content, text))
+	}
+	parts := slices.Collect(rawjson.Elements(content))
+	if rawjson.IsString(content) {
+		parts = [][]byte{rawjson.Set(rawjson.Strings("type", textType), "text", content)}
+	}
+	if last := len(parts) - 1; mark != nil && last >= 0 {
+		parts[last] = rawjson.Set(parts[last], cacheControl, mark)
+	}
+	return rawjson.Set(message, "content", rawjson.Array(append(parts, rawjson.Strings("type", textType, "text", text))...))
+}
+
+// ReplaceContent puts text in place of all of content's text.
+func ReplaceContent(content []byte, text string) []byte {
+	if !rawjson.IsArray(content) {
+		return rawjson.Quote(text)
+	}
+	// The last text part is the one that stays, as it may have a cache mark.
+	last := -1
+	for i, part := range slices.Collect(rawjson.Elements(content)) {
+		if IsText(part) {
+			last = i
+		}
+	}
+	return rawjson.Map(content, func(i int, part []byte) []byte {
+		switch {
+		case i == last:
+			return rawjson.SetText(part, "text", text)
+		case IsText(part):
+			return nil
+		}
+		return part
+	})
+}
+
+var earlierClaude = regexp.MustCompile(`(?i)claude[-_.]((haiku|sonnet|opus)[-_.])?[2-4]\b`)
+
+// UnboundClaude reports whether a model is a Claude from before thinking was
+// bound to its prompt. Those need their thinking kept during a tool loop.
+func UnboundClaude(model string) bool { return earlierClaude.MatchString(model) }

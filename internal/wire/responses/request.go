@@ -1,0 +1,221 @@
+// Package responses is OpenAI's Responses protocol.
+package responses
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// Protocol implements wire.Protocol.
+type Protocol struct{}
+
+var (
+	preamble    = []string{"tools", "instructions", "prompt"}
+	replyFields = []string{"stream", "stream_options", "max_output_tokens", "max_tool_calls", "text", "top_logprobs", "background"}
+	// agentCalls are the calls that the agent, not the provider, carries out.
+	agentCalls = []string{"function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call", "computer_call"}
+	// agentTools are the tools behind those calls that have no JSON parameters of the agent's.
+	agentTools = []string{"custom", "local_shell", "shell", "apply_patch", "computer", "computer_use_preview"}
+	// permanentItems hold tool definitions, or history that only the provider can read.
+	permanentItems = []string{"compaction", "additional_tools", "tool_search_output", "mcp_list_tools"}
+)
+
+// List implements wire.Protocol.
+func (Protocol) List() string { return "input" }
+
+// Preamble implements wire.Protocol.
+func (Protocol) Preamble() []string { return preamble }
+
+// ReplyFields implements wire.Protocol.
+func (Protocol) ReplyFields() []string { return replyFields }
+
+// Inspect implements wire.Protocol.
+func (p Protocol) Inspect(r *wire.Request) {
+	if input := r.Field("input"); rawjson.IsString(input) {
+		message := rawjson.Set(rawjson.Strings("role", "user"), "content", input)
+		r.Messages = []compactor.Message{{Raw: message, Summary: compactor.Summarize(p.Read(message))}}
+	}
+	conversation := r.Field("conversation")
+	format := rawjson.Text(r.Field("text"), "format", "type")
+	r.Traits = wire.Traits{
+		MaxOutput:          rawjson.Int(r.Field("max_output_tokens")),
+		PreviousResponse:   rawjson.String(r.Field("previous_response_id")),
+		ServerConversation: rawjson.String(conversation) + rawjson.Text(conversation, "id"),
+		Stored:             string(r.Field("store")) != "false",
+		Deferred:           rawjson.IsTrue(r.Field("background")),
+		NoMarkers:          format != "" && format != "text" || bytes.Contains(r.Field("include"), []byte("logprobs")),
+		BindsReasoning:     strings.Contains(strings.ToLower(r.Model), "claude") && !wire.UnboundClaude(r.Model),
+	}
+}
+
+// Read implements wire.Protocol.
+func (Protocol) Read(item []byte) compactor.Content {
+	kind := itemType(item)
+	c := compactor.Content{Role: compactor.Assistant, Joins: true, Permanent: slices.Contains(permanentItems, kind)}
+	switch {
+	case kind == "message":
+		c.Role = wire.ReadRole(rawjson.Text(item, "role"))
+		wire.ReadParts(rawjson.Get(item, "content"), &c)
+	case kind == "reasoning":
+		c.Signed = true
+	case kind == "item_reference":
+		// Reasoning does not count, by reference any more than in full.
+		if id := rawjson.Get(item, "id"); !strings.HasPrefix(rawjson.String(id), "rs") {
+			c.Opaque = [][]byte{id}
+		}
+	case slices.Contains(agentCalls, kind):
+		c.Calls = []compactor.Call{readCall(item, kind)}
+	case kind == "function_call_output" || kind == "custom_tool_call_output":
+		c.Role, c.Answers = compactor.Tool, rawjson.Text(item, "call_id")
+		wire.ReadParts(rawjson.Get(item, "output"), &c)
+	case strings.HasSuffix(kind, "shell_call_output") || kind == "apply_patch_call_output":
+		c.Role, c.Answers = compactor.Tool, rawjson.Text(item, "call_id")
+		c.Text = string(rawjson.Canonical(nil, rawjson.Delete(item, "id", "call_id")))
+	default:
+		if !strings.HasSuffix(kind, "_call") && kind != "mcp_approval_request" && kind != "mcp_list_tools" && !runByServer(item) {
+			c.Role = compactor.Tool
+		}
+		c.Opaque = [][]byte{withoutIDs(item)}
+	}
+	return c
+}
+
+// runByServer is true of a result that comes inside the model's own reply.
+func runByServer(item []byte) bool { return rawjson.Text(item, "execution") == "server" }
+
+func itemType(item []byte) string {
+	switch kind := rawjson.Text(item, "type"); {
+	case kind != "":
+		return kind
+	case rawjson.Get(item, "role") != nil:
+		return "message"
+	}
+	return "item_reference"
+}
+
+func withoutIDs(item []byte) []byte { return rawjson.Delete(item, "id", "call_id", "status") }
+
+func readCall(item []byte, kind string) compactor.Call {
+	call := compactor.Call{ID: rawjson.Text(item, "call_id"), Name: rawjson.Text(item, "name")}
+	switch kind {
+	case "function_call":
+		call.Arguments = rawjson.Text(item, "arguments")
+	case "custom_tool_call":
+		call.Arguments, call.FreeForm = rawjson.Text(item, "input"), true
+	default:
+		call.Name, call.FreeForm = strings.TrimSuffix(kind, "_call"), true
+		call.Arguments = string(rawjson.Canonical(nil, rawjson.Delete(withoutIDs(item), "type")))
+	}
+	return call
+}
+
+// Message implements wire.Protocol.
+func (Protocol) Message(role compactor.Role, text string) []byte {
+	return rawjson.Strings("type", "message", "role", string(role), "content", text)
+}
+
+// AppendText implements wire.Protocol.
+func (Protocol) AppendText(message []byte, text string, mark []byte) []byte {
+	return wire.AppendContent(message, "input_text", text, mark)
+}
+
+// ReplaceText implements wire.Protocol.
+func (Protocol) ReplaceText(item []byte, text string) []byte {
+	field := "content"
+	switch itemType(item) {
+	case "message":
+	case "shell_call_output":
+		return item // its output is a list of records, which text cannot replace
+	default:
+		field = "output"
+	}
+	return rawjson.Set(item, field, wire.ReplaceContent(rawjson.Get(item, field), text))
+}
+
+// Restore implements wire.Protocol.
+func (Protocol) Restore(exchange [][]byte, patches wire.Patches, parameter string) {
+	calls, lastMessage := 0, -1
+	for i, item := range exchange {
+		switch kind := itemType(item); {
+		case kind == "message" && rawjson.Text(item, "role") == "assistant":
+			lastMessage = i
+		case slices.Contains(agentCalls, kind):
+			if calls < len(patches.Calls) && kind == "function_call" {
+				exchange[i] = wire.RestoreArgument(item, parameter, patches.Calls[calls])
+			}
+			calls++
+		}
+	}
+	if lastMessage < 0 || patches.Text == "" {
+		return
+	}
+	ending := contract.WithPatch(patches.Text)
+	exchange[lastMessage] = rawjson.Update(exchange[lastMessage], func(content []byte) []byte {
+		if !rawjson.IsArray(content) {
+			return rawjson.Extend(content, ending)
+		}
+		parts := slices.Collect(rawjson.Elements(content))
+		if last := len(parts) - 1; last >= 0 && wire.IsText(parts[last]) {
+			parts[last] = rawjson.Set(parts[last], "text", rawjson.Extend(rawjson.Get(parts[last], "text"), ending))
+		}
+		return rawjson.Array(parts...)
+	}, "content")
+}
+
+// Unsign implements wire.Protocol. An item with an id requires the reasoning
+// item that came before it, so the id goes too.
+func (Protocol) Unsign(item []byte) []byte {
+	switch kind := itemType(item); {
+	case kind == "reasoning":
+		return nil
+	case kind == "message" || slices.Contains(agentCalls, kind):
+		return rawjson.Delete(item, "id")
+	}
+	return item
+}
+
+// AddParameter implements wire.Protocol.
+func (p Protocol) AddParameter(tool []byte, name string) ([]byte, bool) {
+	switch kind := rawjson.Text(tool, "type"); kind {
+	case "function":
+		return wire.AddProperty(tool, name, true)
+	case "namespace":
+		all := true
+		tools := rawjson.Map(rawjson.Get(tool, "tools"), func(_ int, inner []byte) []byte {
+			inner, ok := p.AddParameter(inner, name)
+			all = all && ok
+			return inner
+		})
+		return rawjson.Set(tool, "tools", tools), all
+	default:
+		return tool, !slices.Contains(agentTools, kind)
+	}
+}
+
+// withoutParameter undoes AddParameter on the tools that a response echoes.
+func withoutParameter(holder []byte, name string) []byte {
+	tools := rawjson.Get(holder, "tools")
+	if name == "" || !bytes.Contains(tools, []byte(name)) {
+		return holder
+	}
+	return rawjson.Set(holder, "tools", rawjson.Map(tools, func(_ int, tool []byte) []byte {
+		return withoutParameter(wire.RemoveProperty(tool, name), name)
+	}))
+}
+
+// Flat implements wire.Protocol.
+func (p Protocol) Flat(model, system, user string, schema []byte) []byte {
+	body := rawjson.Set(rawjson.Strings("model", model), "input", rawjson.Array(p.Message(compactor.System, system), p.Message(compactor.User, user)))
+	body = rawjson.Set(body, "store", []byte("false"))
+	if schema == nil {
+		return body
+	}
+	format := rawjson.Set(rawjson.Set(rawjson.Strings("type", "json_schema", "name", contract.PatchName), "schema", schema), "strict", []byte("false"))
+	return rawjson.Set(body, "text", rawjson.Set(nil, "format", format))
+}

@@ -1,0 +1,175 @@
+package wire
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/rawjson"
+)
+
+// Edit is how a request differs from the agent's.
+type Edit struct {
+	// Cut is how many exchanges to leave out.
+	Cut int
+	// Notes are appended to P's last user message.
+	Notes string
+	// Tools, if set, replace the request's, and have the named patch Parameter.
+	Tools     []byte
+	Parameter string
+	// Restore maps exchanges to the patches that their replies had.
+	Restore map[int]Patches
+	// Shortened maps the indexes of messages to the text shown in their place.
+	Shortened map[int]string
+	// Unsign are the exchanges, counting pinned ones, whose signed reasoning goes.
+	Unsign []int
+	// Extra messages follow the history.
+	Extra [][]byte
+	// Fold drops the fields that shape the agent's reply.
+	Fold bool
+}
+
+// Changes reports whether the edit changes anything.
+func (e Edit) Changes() bool {
+	return e.Cut > 0 || e.Notes != "" || e.Tools != nil || e.Fold || len(e.Shortened)+len(e.Unsign)+len(e.Extra) > 0
+}
+
+// Rewrite returns the body with the edit applied.
+func (r *Request) Rewrite(e Edit) []byte {
+	parts := make([][]byte, 0, 4*len(r.fields)+2*(len(r.Messages)-r.End(e.Cut))+16)
+	comma, separator := []byte{','}, []byte{'{'}
+	for _, f := range r.fields {
+		if e.Fold && r.shapesReply(f) {
+			continue
+		}
+		parts, separator = append(parts, separator, f.head), comma
+		switch {
+		case f.name == r.Protocol.List():
+			parts = append(parts, []byte{'['})
+			for _, message := range r.rewriteMessages(e) {
+				parts = append(parts, message, comma)
+			}
+			parts[len(parts)-1] = []byte{']'}
+		case f.name == "tools" && e.Tools != nil:
+			parts = append(parts, e.Tools)
+		default:
+			parts = append(parts, f.value)
+		}
+	}
+	return bytes.Join(append(parts, []byte{'}'}), nil)
+}
+
+// shapesReply spares a tool_choice that allows a text answer, because on
+// Anthropic's models changing it loses the cached messages.
+func (r *Request) shapesReply(f field) bool {
+	if f.name == "tool_choice" {
+		return string(f.value) != `"auto"` && string(f.value) != `"none"`
+	}
+	return slices.Contains(r.Protocol.ReplyFields(), f.name)
+}
+
+func (r *Request) rewriteMessages(e Edit) [][]byte {
+	var out [][]byte
+	noteAt := -1
+	for n := -r.Pinned(); n <= r.Len(); n++ {
+		start := 0
+		if n > -r.Pinned() {
+			start = r.End(n - 1)
+		}
+		messages := r.Messages[start:r.End(n)]
+		if n > 0 && n <= e.Cut && !slices.ContainsFunc(messages, func(m compactor.Message) bool { return m.Permanent }) {
+			continue
+		}
+		first, unsign := len(out), slices.Contains(e.Unsign, n+r.Pinned())
+		for i, m := range messages {
+			raw := m.Raw
+			if text, ok := e.Shortened[start+i]; ok {
+				raw = r.Protocol.ReplaceText(raw, text)
+			}
+			if unsign && m.Role == compactor.Assistant {
+				if raw = r.Protocol.Unsign(raw); raw == nil {
+					continue
+				}
+			}
+			if n <= 0 && m.Role == compactor.User {
+				noteAt = len(out)
+			}
+			out = append(out, raw)
+		}
+		if patches, ok := e.Restore[n]; ok {
+			r.Protocol.Restore(out[first:], patches, e.Parameter)
+		}
+	}
+	switch {
+	case e.Notes == "":
+	case noteAt < 0:
+		out = slices.Insert(out, r.End(-r.Pinned()), r.Protocol.Message(compactor.User, e.Notes))
+	default:
+		out[noteAt] = r.Protocol.AppendText(out[noteAt], "\n\n"+e.Notes, r.procedureMark(e.Cut))
+	}
+	return append(out, e.Extra...)
+}
+
+// maxCacheMarks is Anthropic's limit for one request.
+const maxCacheMarks = 4
+
+// procedureMark returns a cache mark for the end of P, if the client uses marks
+// and has none there. Its marks on the tail covered P only while the history in
+// between stayed the same.
+func (r *Request) procedureMark(cut int) []byte {
+	var mark []byte
+	remaining, history, kept := 0, r.End(0), r.End(cut)
+	for _, m := range r.Preamble {
+		remaining += m.CacheMarks
+	}
+	for i, m := range r.Messages {
+		if i < history || i >= kept {
+			remaining += m.CacheMarks
+		}
+		if i >= history && m.CacheMarks > 0 && mark == nil {
+			// Marks must not go from a shorter life to a longer, so the new one
+			// copies the first that follows it.
+			mark = firstMark(m.Raw)
+		}
+	}
+	if remaining >= maxCacheMarks || r.Messages[history-1].CacheMarks > 0 {
+		return nil
+	}
+	return mark
+}
+
+// PatchTools returns the tools with a patch parameter added, and its name. ok
+// is false if a tool cannot carry one.
+func (r *Request) PatchTools() (tools []byte, parameter string, ok bool) {
+	if !r.HasTools {
+		return nil, "", true
+	}
+	parameter, ok = r.PatchParameter(), true
+	tools = rawjson.Map(r.Field("tools"), func(_ int, tool []byte) []byte {
+		tool, carries := r.Protocol.AddParameter(tool, parameter)
+		ok = ok && carries
+		return tool
+	})
+	return tools, parameter, ok
+}
+
+// PatchParameter is a name that none of the agent's tools uses at any depth.
+func (r *Request) PatchParameter() string {
+	name := contract.PatchName
+	for n := 2; bytes.Contains(r.Field("tools"), []byte(`"`+name+`"`)); n++ {
+		name = contract.PatchName + "_" + strconv.Itoa(n)
+	}
+	return name
+}
+
+// ToolNamed reports whether the request declares that tool.
+func (r *Request) ToolNamed(name string) bool {
+	for tool := range rawjson.Elements(r.Field("tools")) {
+		if name != "" && (rawjson.Text(tool, "name") == name || rawjson.Text(tool, "function", "name") == name) {
+			return true
+		}
+	}
+	return false
+}
