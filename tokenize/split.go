@@ -62,7 +62,8 @@ func at(s string, i int) (class, int) {
 // skip returns the end of the run of want that starts at s[i].
 func skip(s string, i int, want class) int {
 	for i < len(s) {
-		c, width := class(0), 1
+		var c class
+		width := 1
 		if b := s[i]; b < utf8.RuneSelf {
 			c = asciiClass[b]
 		} else {

@@ -10,14 +10,14 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import gguf
 import numpy as np
 from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 
-Weights = NDArray[np.float32]
+Weights: TypeAlias = NDArray[np.float32]
 FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
 
 
