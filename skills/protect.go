@@ -78,7 +78,7 @@ func (s *Skill) wiped(c change, exchanges int) []string {
 		return nil
 	}
 	deleted, all := lost(c.before, c.after), entries(c.before)
-	if deleted <= s.wipe.Entries*max(1, exchanges) || float64(deleted) <= s.wipe.Share*float64(all) {
+	if deleted <= int(s.wipe.Entries)*max(1, exchanges) || float64(deleted) <= s.wipe.Share*float64(all) {
 		return nil
 	}
 	return []string{fmt.Sprintf("the patch deletes %d of the state's %d entries at once; delete only what a result has made untrue, "+

@@ -108,7 +108,7 @@ func (f Folder) read(name string) (file, error) {
 			return out, out.errorf(i+1, "this is not UTF-8 text; save the file as UTF-8")
 		}
 	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
 	out.text = []byte(strings.TrimSuffix(text, "\n") + "\n")
 	return out, nil
 }

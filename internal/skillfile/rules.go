@@ -5,8 +5,8 @@ import "slices"
 // Rules is state.yaml. docs/skills.md gives the meaning of each key.
 type Rules struct {
 	Mode      string     `yaml:"mode" json:",omitempty"`
-	Keep      *int       `yaml:"keep" json:",omitempty"`
-	MaxBytes  *int       `yaml:"max_bytes" json:",omitempty"`
+	Keep      *Count     `yaml:"keep" json:",omitempty"`
+	MaxBytes  *Count     `yaml:"max_bytes" json:",omitempty"`
 	Recall    *bool      `yaml:"recall" json:",omitempty"`
 	Index     *bool      `yaml:"index" json:",omitempty"`
 	Initial   JSON       `yaml:"initial" json:",omitempty"`
@@ -21,7 +21,7 @@ type Rules struct {
 // Wipe limits what a patch may delete. It must exceed both to be rejected.
 type Wipe struct {
 	// Entries is the allowance for each exchange absorbed.
-	Entries int `yaml:"entries"`
+	Entries Count `yaml:"entries"`
 	// Share is of all entries in the state, from 0 to 1.
 	Share float64 `yaml:"share"`
 }
@@ -68,9 +68,7 @@ func (s *Source) readRules(f Folder) (err error) {
 	switch r := s.Rules; {
 	case !slices.Contains([]string{"", "step", "auto", "off"}, r.Mode):
 		return s.RulesError("mode", "mode is %q; it must be step, auto or off", r.Mode)
-	case r.Keep != nil && *r.Keep < 0:
-		return s.RulesError("keep", "keep must be 0 or more")
-	case r.MaxBytes != nil && *r.MaxBytes <= 0:
+	case r.MaxBytes != nil && *r.MaxBytes == 0:
 		return s.RulesError("max_bytes", "max_bytes must be above 0")
 	case r.Wipe != nil && (r.Wipe.Entries < 1 || !(r.Wipe.Share >= 0 && r.Wipe.Share < 1)):
 		return s.RulesError("wipe", "wipe needs entries of 1 or more, and a share from 0 to below 1, such as {entries: 3, share: 0.5}")

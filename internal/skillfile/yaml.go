@@ -1,7 +1,9 @@
 package skillfile
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
@@ -16,15 +18,65 @@ import (
 // JSON is a YAML value as compact JSON, with its keys in the order written.
 type JSON string
 
-// UnmarshalYAML implements yaml.BytesUnmarshaler.
+// UnmarshalYAML implements yaml.BytesUnmarshaler. What is already JSON is taken
+// as it is, since YAML would round its numbers.
 func (j *JSON) UnmarshalYAML(data []byte) error {
-	converted, err := yaml.YAMLToJSON(data)
+	tree, err := jsontree.Parse(data)
 	if err != nil {
-		return err
+		var value any
+		if err := yaml.UnmarshalWithOptions(data, &value, yaml.UseOrderedMap()); err != nil {
+			return err
+		}
+		tree, err = toTree(value)
 	}
-	tree, err := jsontree.Parse(converted)
 	*j = JSON(tree.Bytes())
 	return err
+}
+
+// toTree stands in for yaml.YAMLToJSON, which writes Go's escapes in strings.
+func toTree(value any) (*jsontree.Value, error) {
+	switch value := value.(type) {
+	case string:
+		return jsontree.NewString(value), nil
+	case yaml.MapSlice:
+		object := jsontree.NewObject()
+		for _, entry := range value {
+			member, err := toTree(entry.Value)
+			if err != nil {
+				return nil, err
+			}
+			object = object.With(fmt.Sprint(entry.Key), member)
+		}
+		return object, nil
+	case []any:
+		array := &jsontree.Value{Kind: jsontree.Array}
+		for _, entry := range value {
+			item, err := toTree(entry)
+			if err != nil {
+				return nil, err
+			}
+			array.Items = append(array.Items, item)
+		}
+		return array, nil
+	}
+	scalar, err := json.Marshal(value)
+	if err != nil {
+		return nil, fmt.Errorf("%v is not a JSON value; put it in quotes", value)
+	}
+	return jsontree.Parse(scalar)
+}
+
+// Count is a whole number. As an int, the YAML library would read 12.000 as 12.
+type Count int
+
+// UnmarshalYAML implements yaml.NodeUnmarshaler.
+func (c *Count) UnmarshalYAML(node ast.Node) error {
+	n, err := strconv.ParseUint(node.GetToken().Value, 10, 31)
+	if err != nil {
+		return &yaml.SyntaxError{Message: "this must be a whole number, 0 or more, in digits alone", Token: node.GetToken()}
+	}
+	*c = Count(n)
+	return nil
 }
 
 func (f file) decodeStrictly(into any) error { return f.decode(into, yaml.Strict()) }
@@ -46,7 +98,7 @@ func (f file) decode(into any, options ...yaml.DecodeOption) error {
 }
 
 var kindNames = map[reflect.Kind]string{
-	reflect.Int: "a whole number", reflect.Float64: "a number", reflect.Bool: "true or false",
+	reflect.Float64: "a number", reflect.Bool: "true or false",
 	reflect.String: "text; put it in quotes",
 }
 
@@ -61,6 +113,9 @@ func reword(err yaml.Error) string {
 	}
 	if strings.HasPrefix(err.GetMessage(), "mapping value is not allowed") {
 		return err.GetMessage() + `; check the indentation, and put quotes around text that holds ": "`
+	}
+	if strings.Contains(err.GetMessage(), "'\t'") {
+		return "YAML is indented with spaces, not tabs"
 	}
 	return err.GetMessage()
 }
