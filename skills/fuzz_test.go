@@ -23,7 +23,7 @@ func FuzzLoad(f *testing.F) {
 	for _, dir := range []string{"bundled/general/", "bundled/warehouse/", "bundled/warehouse-reducers/", "testdata/order-desk/"} {
 		f.Add(read(dir+"SKILL.md"), read(dir+"schema.json"), read(dir+"state.yaml"))
 	}
-	f.Add([]byte(plainSkill), []byte(`{"$defs":{"a":{"anyOf":[{"$ref":"#"},{"items":{"minimum":1}}]}},"$ref":"#/$defs/a"}`), []byte("initial: &a {b: [1]}\nexample: *a"))
+	f.Add([]byte(plainSkill), []byte(`{"$defs":{"a":{"anyOf":[{"$ref":"#"},{"items":{"minimum":1}}]}},"$ref":"#/$defs/a"}`), []byte("initial: {b: [1]}\nexample:\n  ? c\n  : >\n    d\n  <<: {e: ~}"))
 	placed := regexp.MustCompile(`^(SKILL\.md|schema\.json|state\.yaml):[1-9]\d*: .`)
 	f.Fuzz(func(t *testing.T, skill, schema, rules []byte) {
 		s, err := load(skillfile.Folder{FS: fstest.MapFS{

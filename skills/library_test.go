@@ -78,6 +78,8 @@ func TestBrokenSkillsAreRefusedWithFileLineAndCause(t *testing.T) {
 		"state.yaml:1: this must be a list":              {"state.yaml": "immutable: goal"},
 		"state.yaml:2: a second YAML document":           {"state.yaml": "keep: 1\n---\nmode: step"},
 		"state.yaml:1: mode is":                          {"state.yaml": "mode: fast"},
+		"state.yaml:1: YAML tags":                        {"state.yaml": "guards: !!str a"},
+		"state.yaml:2: YAML tags, anchors":               {"state.yaml": "\ninitial: &a {b: *a}"},
 		"state.yaml:1: this must be a whole number":      {"state.yaml": "max_bytes: 12.000"},
 		"state.yaml:2: YAML is indented with spaces":     {"state.yaml": "wipe:\n\tentries: 1"},
 		"state.yaml:1: max_bytes must":                   {"state.yaml": "max_bytes: 0"},

@@ -10,7 +10,9 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 
 	"github.com/stateproxy/stateproxy/internal/jsontree"
 )
@@ -82,10 +84,8 @@ func (c *Count) UnmarshalYAML(node ast.Node) error {
 func (f file) decodeStrictly(into any) error { return f.decode(into, yaml.Strict()) }
 
 func (f file) decode(into any, options ...yaml.DecodeOption) error {
-	if parsed, err := parser.ParseBytes(f.text, 0); err == nil && len(parsed.Docs) > 1 {
-		if second := parsed.Docs[1]; second.Body != nil && second.Start != nil {
-			return f.errorf(second.Start.Position.Line, "a second YAML document would be ignored; remove this ---")
-		}
+	if err := f.checkPlain(); err != nil {
+		return err
 	}
 	err := yaml.UnmarshalWithOptions(f.text, into, options...)
 	if placed, ok := errors.AsType[yaml.Error](err); ok && placed.GetToken() != nil {
@@ -93,6 +93,22 @@ func (f file) decode(into any, options ...yaml.DecodeOption) error {
 	}
 	if err != nil {
 		return f.errorf(1, "%v", err)
+	}
+	return nil
+}
+
+// checkPlain refuses the parts of YAML that a skill has no use for. The library
+// panics on a tag where it expects a list, and an alias can contain itself.
+func (f file) checkPlain() error {
+	for _, t := range lexer.Tokenize(string(f.text)) {
+		if t.Type == token.TagType || t.Type == token.AnchorType || t.Type == token.AliasType {
+			return f.errorf(t.Position.Line, "YAML tags, anchors and aliases are not supported; put quotes around text that begins with !, & or *")
+		}
+	}
+	if parsed, err := parser.ParseBytes(f.text, 0); err == nil && len(parsed.Docs) > 1 {
+		if second := parsed.Docs[1]; second.Body != nil && second.Start != nil {
+			return f.errorf(second.Start.Position.Line, "a second YAML document would be ignored; remove this ---")
+		}
 	}
 	return nil
 }
