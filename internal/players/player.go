@@ -28,13 +28,7 @@ type Player[S any] struct {
 // writes patches where asked, and answers folds and repairs.
 func (p Player[S]) Model() scripted.Model {
 	return func(r *scripted.Request) scripted.Reply {
-		shown := []byte(cmp.Or(r.State(), "{}"))
-		state := new(S)
-		// What does not fit S is unknown to the player, and its patch removes it.
-		_ = json.Unmarshal(shown, state)
-		for _, exchange := range r.Uncovered() {
-			p.Absorb(state, exchange)
-		}
+		state := p.recollect(r)
 		known, err := json.Marshal(state)
 		if err != nil {
 			return scripted.Reply{Status: http.StatusInternalServerError, Error: "the player's state cannot be written: " + err.Error()}
@@ -43,8 +37,19 @@ func (p Player[S]) Model() scripted.Model {
 		if !r.IsFold() {
 			reply = p.act(r, state)
 		}
-		return r.WithPatch(reply, string(contract.Diff(shown, known)))
+		return r.WithPatch(reply, string(contract.Diff([]byte(cmp.Or(r.State(), "{}")), known)))
 	}
+}
+
+// recollect is Σ brought up to date by the exchanges that it lacks.
+func (p Player[S]) recollect(r *scripted.Request) *S {
+	state := new(S)
+	// What does not fit S is unknown to the player, and its patch removes it.
+	_ = json.Unmarshal([]byte(r.State()), state)
+	for _, exchange := range r.Uncovered() {
+		p.Absorb(state, exchange)
+	}
+	return state
 }
 
 func (p Player[S]) act(r *scripted.Request, state *S) scripted.Reply {
