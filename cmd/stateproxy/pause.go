@@ -1,7 +1,61 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-func pauseCommand() *cobra.Command { return nil }
+	"github.com/spf13/cobra"
 
-func resumeCommand() *cobra.Command { return nil }
+	"github.com/stateproxy/stateproxy/internal/sessions"
+	"github.com/stateproxy/stateproxy/internal/storage"
+	"github.com/stateproxy/stateproxy/session"
+)
+
+func pauseCommand() *cobra.Command {
+	return pauseSwitch(true, &cobra.Command{
+		Use:   "pause",
+		Short: "Stop compaction on every replica that shares the store",
+		Long: `Stop compaction on every replica that shares the store, whatever a request's
+arm or headers say. Sessions that no longer fit their window are still compacted.
+The pause lasts until 'stateproxy resume'.`,
+	})
+}
+
+func resumeCommand() *cobra.Command {
+	return pauseSwitch(false, &cobra.Command{Use: "resume", Short: "Undo pause, for one route or for all"})
+}
+
+func pauseSwitch(pause bool, cmd *cobra.Command) *cobra.Command {
+	var access storeAccess
+	var route string
+	access.addFlags(cmd)
+	cmd.Flags().StringVar(&route, "route", "", `only this route; requests that name none are on "default"`)
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = access.run(func(cmd *cobra.Command, _ []string, service sessions.Service) error {
+		route = cmp.Or(route, session.AllRoutes)
+		if _, known := access.routes[route]; pause && access.config != "" && !known && route != "default" && route != session.AllRoutes {
+			return fmt.Errorf("%s has no route %q; leave --route out to pause every route", access.config, route)
+		}
+		if err := service.Store.SetPaused(cmd.Context(), route, pause); err != nil {
+			return err
+		}
+		paused, err := service.Store.Paused(cmd.Context())
+		if err != nil {
+			return err
+		}
+		status := "Paused routes: " + strings.Join(paused, ", ")
+		switch all := slices.Contains(paused, session.AllRoutes); {
+		case all && !pause:
+			return errors.New("every route is still paused; run resume without --route, and then pause the routes that are to stay so")
+		case all:
+			status = "Every route is paused"
+		case len(paused) == 0:
+			status = "No route is paused"
+		}
+		return access.print(cmd, map[string]any{"paused": paused}, "%s (store %s).", status, storage.Describe(access.store))
+	})
+	return cmd
+}

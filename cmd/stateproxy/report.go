@@ -1,5 +1,56 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
 
-func reportCommand() *cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/report"
+	"github.com/stateproxy/stateproxy/internal/sessions"
+)
+
+// verdictStatus leaves 1 to errors, so that a script can tell the four apart.
+var verdictStatus = map[string]error{baseline.VerdictFail: exitCode(2), baseline.FindingTooEarly: exitCode(3)}
+
+func reportCommand() *cobra.Command {
+	var access storeAccess
+	var question baseline.Question
+	var asCSV bool
+	cmd := &cobra.Command{
+		Use:   "report",
+		Short: "Show what was saved, and compare the arms of an experiment",
+		Long: `Show what was saved, and compare the arms of an experiment ('serve --ab 50').
+
+With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough data.`,
+		Example: "  stateproxy report --max-loss 2",
+		Args:    cobra.NoArgs,
+		RunE: access.run(func(cmd *cobra.Command, _ []string, service sessions.Service) error {
+			if cmd.Flags().Changed("max-loss") && question.MaxLoss == 0 {
+				return errors.New("no number of sessions rules out a loss of 0; give --max-loss in percentage points, such as 2")
+			}
+			experiment, err := baseline.Compare(cmd.Context(), service.Ledger, question)
+			switch {
+			case err != nil:
+			case access.json:
+				err = display.JSON(cmd.OutOrStdout(), experiment)
+			case asCSV:
+				err = report.ExperimentCSV(cmd.OutOrStdout(), experiment)
+			default:
+				err = report.Experiment(cmd.OutOrStdout(), experiment)
+			}
+			if err != nil || experiment.Verdict == nil {
+				return err
+			}
+			return verdictStatus[experiment.Verdict.Result]
+		}),
+	}
+	access.addFlags(cmd)
+	cmd.Flags().Float64Var(&question.MaxLoss, "max-loss", 0, "say whether a loss of this many percentage points of success is ruled out")
+	cmd.Flags().StringVar(&question.Route, "route", "", "only the sessions of this route")
+	cmd.Flags().StringVar(&question.Model, "model", "", "only the sessions of this model")
+	cmd.Flags().BoolVar(&asCSV, "csv", false, "print the comparison as CSV")
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	return cmd
+}

@@ -1,5 +1,138 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
+	"strings"
 
-func sessionsCommand() *cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/report"
+	"github.com/stateproxy/stateproxy/internal/sessions"
+)
+
+func sessionsCommand() *cobra.Command {
+	access := &storeAccess{}
+	cmd := &cobra.Command{
+		Use:   "sessions",
+		Short: "List, inspect, edit, move and remove sessions",
+		// Cobra checks the arguments only of a command that runs.
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	access.addFlags(cmd)
+	cmd.PersistentFlags().StringSliceVar(&access.skills, "skills", nil, "folders of the server's own skills (default: STATEPROXY_SKILLS, then the config file's)")
+	cmd.PersistentFlags().StringVar(&access.ttl, "ttl", "", "expiry of what is written (default: STATEPROXY_TTL, the config file's, then 168h)")
+	cmd.AddCommand(
+		sessionsList(access), sessionsShow(access), sessionsLog(access), sessionsExport(access),
+		sessionsImport(access), sessionsEdit(access), sessionsRemove(access), sessionsOutcome(access))
+	return cmd
+}
+
+func oneSessionID(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("give one session id, as in '%s ID'; 'stateproxy sessions list' shows them", cmd.CommandPath())
+	}
+	return nil
+}
+
+func sessionsList(access *storeAccess) *cobra.Command {
+	var limit int
+	var asCSV bool
+	cmd := &cobra.Command{
+		Use:   "list [SEARCH]",
+		Short: "List sessions, or those whose id, trace id, model, route or skill begins with SEARCH",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+			if limit < 0 {
+				return errors.New("--limit is negative; give a number of sessions, or 0 for all")
+			}
+			if asCSV && !cmd.Flags().Changed("limit") {
+				limit = 0
+			}
+			list, err := service.Gather(cmd.Context(), strings.Join(args, ""), limit)
+			switch {
+			case err != nil:
+				return err
+			case access.json:
+				return display.JSON(cmd.OutOrStdout(), list)
+			case asCSV:
+				return report.SessionsCSV(cmd.OutOrStdout(), list)
+			}
+			return report.Sessions(cmd.OutOrStdout(), list)
+		}),
+	}
+	cmd.Flags().IntVar(&limit, "limit", 50, "the most sessions to list; 0, the default with --csv, lists all")
+	cmd.Flags().BoolVar(&asCSV, "csv", false, "print CSV")
+	return cmd
+}
+
+func sessionsShow(access *storeAccess) *cobra.Command {
+	return &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a session's figures and its state",
+		Args:  oneSessionID,
+		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+			detail, err := service.Detail(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+				return err
+			case access.json:
+				return display.JSON(cmd.OutOrStdout(), detail)
+			}
+			return report.Session(cmd.OutOrStdout(), detail)
+		}),
+	}
+}
+
+func sessionsLog(access *storeAccess) *cobra.Command {
+	var replay bool
+	cmd := &cobra.Command{
+		Use:   "log ID",
+		Short: "Show every call and patch of a session",
+		Args:  oneSessionID,
+		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+			if replay {
+				state, err := service.Verify(cmd.Context(), args[0])
+				if err != nil {
+					return err
+				}
+				return display.JSON(cmd.OutOrStdout(), state)
+			}
+			detail, err := service.Detail(cmd.Context(), args[0])
+			switch {
+			case err != nil:
+				return err
+			case access.json:
+				return display.JSON(cmd.OutOrStdout(), map[string][]baseline.Call{"calls": detail.Calls})
+			}
+			return report.Log(cmd.OutOrStdout(), detail.Calls)
+		}),
+	}
+	cmd.Flags().BoolVar(&replay, "replay", false, "print the state that the log's patches give, and fail unless it is the stored one")
+	return cmd
+}
+
+func sessionsRemove(access *storeAccess) *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm ID...",
+		Short: "Delete sessions with their state and their log",
+		Args:  cobra.MinimumNArgs(1),
+		RunE: access.run(func(cmd *cobra.Command, ids []string, service sessions.Service) error {
+			var removed, failures []string
+			for _, id := range ids {
+				if err := service.Remove(cmd.Context(), id); err != nil {
+					failures = append(failures, err.Error())
+				} else {
+					removed = append(removed, id)
+				}
+			}
+			if err := access.print(cmd, map[string]any{"removed": removed}, "Removed %d of %d.", len(removed), len(ids)); err != nil || failures == nil {
+				return err
+			}
+			return errors.New(strings.Join(failures, "; "))
+		}),
+	}
+}

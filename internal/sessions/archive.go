@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 
@@ -65,6 +66,15 @@ func (s Service) Export(ctx context.Context, id string) (*Archive, error) {
 	return archive, nil
 }
 
+// Write writes the archive on one line, with every Σ and patch byte for byte.
+func (a *Archive) Write(w io.Writer) error {
+	encoded, err := books.Encode(a)
+	if err == nil {
+		_, err = w.Write(append(encoded, '\n'))
+	}
+	return err
+}
+
 // ParseArchive reads an export, and checks all of it before anything is stored.
 func ParseArchive(data []byte) (*Archive, error) {
 	var archive Archive
@@ -89,12 +99,7 @@ func ParseArchive(data []byte) (*Archive, error) {
 func (a *Archive) writes() ([]session.Write, error) {
 	var writes []session.Write
 	for _, key := range slices.Sorted(maps.Keys(a.Checkpoints)) {
-		// An export may have been indented, and Σ is sent to models as it is stored.
-		record, err := books.Encode(a.Checkpoints[key])
-		if err != nil {
-			return nil, err
-		}
-		checkpoint, err := session.Decode(record)
+		checkpoint, err := session.Decode(a.Checkpoints[key])
 		if err != nil {
 			return nil, fmt.Errorf("checkpoint %q of the export: %w", key, err)
 		}

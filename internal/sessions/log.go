@@ -3,6 +3,7 @@ package sessions
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -44,7 +45,7 @@ func Replay(calls []baseline.Call, version string) ([]byte, error) {
 
 // Verify returns a session's Σ as its log gives it, and an error unless the
 // store holds the same.
-func (s Service) Verify(ctx context.Context, id string) ([]byte, error) {
+func (s Service) Verify(ctx context.Context, id string) (json.RawMessage, error) {
 	detail, err := s.Detail(ctx, id)
 	switch {
 	case err != nil:

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,6 +60,31 @@ func (s Service) List(ctx context.Context, query baseline.Query) (List, error) {
 		list.Sessions[i] = summarise(found)
 	}
 	return list, err
+}
+
+// Gather follows the pages of a search until it has limit sessions, or all of
+// them if limit is 0.
+func (s Service) Gather(ctx context.Context, search string, limit int) (List, error) {
+	var all List
+	if limit == 0 {
+		limit = math.MaxInt
+	}
+	if limit == math.MaxInt && search == "" {
+		// Paging would miss a session that moves to the front meanwhile.
+		err := s.Ledger.Each(ctx, func(found *baseline.Session) error {
+			all.Sessions = append(all.Sessions, summarise(found))
+			return nil
+		})
+		slices.SortStableFunc(all.Sessions, func(a, b Summary) int { return b.Last.Compare(a.Last) })
+		return all, err
+	}
+	for {
+		page, err := s.List(ctx, baseline.Query{Search: search, Cursor: all.Next, Limit: limit - len(all.Sessions)})
+		all.Sessions, all.Next = append(all.Sessions, page.Sessions...), page.Next
+		if err != nil || all.Next == "" || len(all.Sessions) == limit {
+			return all, err
+		}
+	}
 }
 
 // Detail reads one session. A Σ that has gone is no error.

@@ -1,0 +1,120 @@
+package baseline
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+)
+
+// population draws sessions whose cost has a long tail.
+type population struct {
+	arm      string
+	sessions int
+	success  float64
+	long     bool
+}
+
+func simulate(random *rand.Rand, maxLoss float64, populations ...population) *Experiment {
+	c := comparison{slices: map[sliceKey]*tally{longSessions: {}}}
+	for _, p := range populations {
+		for range p.sessions {
+			steps := 1 + int64(20*math.Exp(0.8*random.NormFloat64()))
+			tokens := float64(steps*steps) * 100 * math.Exp(0.3*random.NormFloat64())
+			c.count(&Session{Arm: p.arm, Long: p.long, Outcome: &Outcome{random.Float64() < p.success}, Totals: Totals{
+				Steps: steps, Compacted: one(p.long), Usage: Usage{Prompt: int64(tokens)}, Cost: Cost{tokens / 3, tokens / 3},
+				LatencyMS: float64(steps) * 900 * random.ExpFloat64(), Errors: one(random.Float64() < 0.1), Repeated: int64(random.ExpFloat64() / 2),
+			}})
+		}
+	}
+	return c.finish(maxLoss)
+}
+
+func TestIdenticalArmsRaiseAboutFivePercentFalseAlarms(t *testing.T) {
+	const runs = 1500
+	for _, split := range [][2]int{{30, 30}, {150, 150}, {30, 270}} {
+		random := rand.New(rand.NewPCG(1, 2))
+		alarms := map[string]float64{}
+		for range runs {
+			for _, m := range simulate(random, 0, population{ArmOn, split[0], 0.7, false}, population{ArmOff, split[1], 0.7, false}).Metrics {
+				alarms[m.Name] += float64(one(m.Finding != FindingUnclear)) * 100 / runs
+			}
+		}
+		t.Logf("%v sessions: %.1f", split, alarms)
+		for name, rate := range alarms {
+			// The upper bound is 5% and 2.5 standard errors of this simulation.
+			if rate > 6.4 || (split[0] == 150 && rate < 2.5) {
+				t.Errorf("%v sessions: %s raised %.1f%% false alarms", split, name, rate)
+			}
+		}
+	}
+}
+
+func TestIntervalsMatchPublishedValues(t *testing.T) {
+	near := func(what string, got, want float64) {
+		if math.Abs(got-want) > 2e-4 {
+			t.Errorf("%s is %.5f, want %.4f", what, got, want)
+		}
+	}
+	near("t at 29 degrees of freedom", t95(29), 2.0452)
+	// What statsmodels' confint_proportions_2indep gives with method "newcomb".
+	r := rateDifference(sample{n: 70, mean: 56.0 / 70}, sample{n: 80, mean: 48.0 / 80})
+	near("the low end", r.Low, 0.0524)
+	near("the high end", r.High, 0.3339)
+}
+
+func TestVerdict(t *testing.T) {
+	for name, c := range map[string]struct {
+		populations []population
+		want        Verdict
+	}{
+		"equal and many": {
+			[]population{{ArmOn, 20000, 0.8, true}, {ArmOff, 20000, 0.8, true}}, Verdict{Result: VerdictPass},
+		},
+		"harm in a few long sessions is not diluted": {
+			[]population{{ArmOn, 20000, 0.9, false}, {ArmOff, 20000, 0.9, false}, {ArmOn, 200, 0.5, true}, {ArmOff, 200, 0.8, true}},
+			Verdict{Result: VerdictFail, Long: true},
+		},
+		"nothing was ever cut": {
+			[]population{{ArmOn, 20000, 0.9, false}, {ArmOff, 20000, 0.9, false}}, Verdict{Result: FindingTooEarly, Long: true},
+		},
+		"a few sessions that all succeed": {
+			[]population{{ArmOn, 40, 1, true}, {ArmOff, 40, 1, true}}, Verdict{Result: FindingTooEarly, Long: true},
+		},
+		"sessions outside the arms": {[]population{{"", 500, 1, true}}, Verdict{Result: FindingTooEarly, Long: true}},
+	} {
+		got := simulate(rand.New(rand.NewPCG(3, 4)), 2, c.populations...).Verdict
+		if got.Result != c.want.Result || got.Long != c.want.Long || (got.MoreSessions > 0) != (got.Result == FindingTooEarly) {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestMoreSessionsPassFourTimesInFive(t *testing.T) {
+	const runs, rate, maxLoss = 1000, 0.8, 10
+	random := rand.New(rand.NewPCG(5, 6))
+	start := armTally{Arm: Arm{Outcomes: 40, Successes: 32}}
+	more := (&tally{start, start}).verdict(maxLoss, 0.5).MoreSessions
+	passes := 0
+	for range runs {
+		grown := tally{start, start}
+		for i := range more {
+			arm := []*armTally{&grown.on, &grown.off}[i%2]
+			arm.Outcomes++
+			arm.Successes += one(random.Float64() < rate)
+		}
+		if grown.verdict(maxLoss, 0.5).Result == VerdictPass {
+			passes++
+		}
+	}
+	if passes < 750 || passes > 870 {
+		t.Errorf("after %d more sessions, %d of %d runs pass", more, passes, runs)
+	}
+}
+
+func TestFewSessionsGiveNoInterval(t *testing.T) {
+	for _, m := range simulate(rand.New(rand.NewPCG(7, 8)), 0, population{ArmOn, 29, 0, true}, population{ArmOff, 500, 1, true}).Metrics {
+		if m.Interval != nil || m.Finding != FindingTooEarly {
+			t.Errorf("%+v", m)
+		}
+	}
+}

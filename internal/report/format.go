@@ -1,0 +1,84 @@
+// Package report writes sessions and experiments as text and as CSV.
+package report
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/stateproxy/stateproxy/baseline"
+)
+
+func count(n int64) string { return humanize.Comma(n) }
+
+func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
+
+func dollars(amount float64) string {
+	digits, sign := 2, ""
+	if math.Abs(amount) < 1 {
+		digits = 4
+	}
+	if amount < 0 {
+		sign = "-"
+	}
+	return fmt.Sprintf("%s$%.*f", sign, digits, math.Abs(amount))
+}
+
+// span gives one figure where both ends would read the same.
+func span(r baseline.Range, format func(float64) string) string {
+	if low, high := format(r.Low), format(r.High); low != high {
+		return low + " to " + high
+	}
+	return format(r.Low)
+}
+
+func clock(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func outcome(o *baseline.Outcome) string {
+	switch {
+	case o == nil:
+		return ""
+	case o.Success:
+		return "success"
+	}
+	return "failure"
+}
+
+// These two are for CSV.
+func integer(n int64) string   { return strconv.FormatInt(n, 10) }
+func decimal(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
+
+// totalsRows are label and value.
+func totalsRows(t *baseline.Totals) [][]string {
+	s := t.Savings()
+	saved := span(s.Share, percent) + " of the bill"
+	if s.USD != nil {
+		saved += ", " + span(*s.USD, dollars)
+	}
+	rows := [][]string{
+		{"Steps", fmt.Sprintf("%s, of which %s compacted and %s failed", count(t.Steps), count(t.Compacted), count(t.Errors))},
+		{"Own calls", fmt.Sprintf("%s fold, %s repair, %s recall, %s retry", count(t.Folds), count(t.Repairs), count(t.Recalls), count(t.Retries))},
+		{"Tokens", fmt.Sprintf("%s prompt (%s cached) and %s output; pass-through would have used %s and %s",
+			count(t.Usage.Prompt), count(t.Usage.Cached), count(t.Usage.Output), count(t.Baseline.Prompt), count(t.Baseline.Output))},
+		{"Saved, net", saved},
+	}
+	if s.ProjectedShare != nil {
+		rows = append(rows, []string{"Projected", "mode auto would have saved " + span(*s.ProjectedShare, percent) + " of the steps in mode off"})
+	}
+	for _, doubt := range []struct {
+		calls int64
+		what  string
+	}{
+		{t.Unpriced, "have no known price and are in no dollar figure"},
+		{t.CachingUnknown, "reported no cache counts, so savings span both cases"},
+		{t.Estimated, "reported no usage, so their tokens are estimated"},
+	} {
+		if doubt.calls > 0 {
+			rows = append(rows, []string{"Note", fmt.Sprintf("%s of %s calls %s", count(doubt.calls), count(t.Calls), doubt.what)})
+		}
+	}
+	return rows
+}
