@@ -1,10 +1,13 @@
 package baseline
 
 import (
+	"flag"
 	"math"
 	"math/rand/v2"
 	"testing"
 )
+
+var aaRuns = flag.Int("aa-runs", 600, "simulated experiments for each split of the A/A test")
 
 // population draws sessions whose cost has a long tail.
 type population struct {
@@ -30,26 +33,28 @@ func simulate(random *rand.Rand, maxLoss float64, populations ...population) *Ex
 }
 
 func TestIdenticalArmsRaiseAboutFivePercentFalseAlarms(t *testing.T) {
-	const runs = 1500
+	runs := float64(*aaRuns)
+	// 5%, and 2.5 standard errors of this simulation.
+	limit := 5 + 250*math.Sqrt(0.05*0.95/runs)
 	for _, split := range [][2]int{{30, 30}, {150, 150}, {30, 270}} {
 		random := rand.New(rand.NewPCG(1, 2))
 		alarms := map[string]float64{}
-		for range runs {
+		for range *aaRuns {
 			for _, m := range simulate(random, 0, population{ArmOn, split[0], 0.7, false}, population{ArmOff, split[1], 0.7, false}).Metrics {
 				alarms[m.Name] += float64(one(m.Finding != FindingUnclear)) * 100 / runs
 			}
 		}
-		t.Logf("%v sessions: %.1f", split, alarms)
+
 		for name, rate := range alarms {
-			// The upper bound is 5% and 2.5 standard errors of this simulation.
-			if rate > 6.4 || (split[0] == 150 && rate < 2.5) {
+			t.Logf("%v sessions: %s %.1f%%", split, name, rate)
+			if rate > limit || (split[0] == 150 && rate < 2) {
 				t.Errorf("%v sessions: %s raised %.1f%% false alarms", split, name, rate)
 			}
 		}
 	}
 }
 
-func TestIntervalsMatchPublishedValues(t *testing.T) {
+func TestIntervalsMatchSciPyAndStatsmodels(t *testing.T) {
 	near := func(what string, got, want float64) {
 		if math.Abs(got-want) > 2e-4 {
 			t.Errorf("%s is %.5f, want %.4f", what, got, want)

@@ -73,7 +73,11 @@ func (s *Session) countStep(c *Call) {
 	if s.supersedes(c, s.Stepped) {
 		s.Route, s.Model, s.Skill, s.Mode, s.Stepped = c.Route, c.Model, c.Skill, c.Mode, c.Time
 	}
-	if c.Checkpoint != "" && (s.Checkpoint == "" || s.supersedes(c, s.Checkpointed)) {
+	if s.Exchanges == 0 && c.Layout.Exchanges > 0 {
+		// Even if this step wrote no checkpoint, the one held is now outranked.
+		s.Checkpointed = time.Time{}
+	}
+	if c.Checkpoint != "" && s.supersedes(c, s.Checkpointed) {
 		s.Checkpoint, s.Checkpointed = c.Checkpoint, c.Time
 	}
 	s.Exchanges = max(s.Exchanges, c.Layout.Exchanges)

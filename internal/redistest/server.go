@@ -208,3 +208,6 @@ func binary(t testing.TB) string {
 	t.Fatal("redis-server is neither on PATH nor in .tools/bin; `make test` installs it")
 	return ""
 }
+
+// SnapshotPath is the file that SAVE writes and that Restart loads.
+func (s *Server) SnapshotPath() string { return filepath.Join(s.dir, "dump.rdb") }

@@ -1,0 +1,129 @@
+package admin
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/storage"
+	"github.com/stateproxy/stateproxy/session"
+)
+
+const (
+	storedSessions = 100_000
+	maxRatio       = 20
+)
+
+// BenchmarkLargeStore times the API's handler with 100,000 sessions stored,
+// as ratios of medians to the look-up of one session. Each session has a
+// single step, which makes the look-up as quick as it can be.
+func BenchmarkLargeStore(b *testing.B) {
+	b.Run("redis", func(b *testing.B) { benchmarkReads(b, redistest.Start(b).URL+"?timeout=30s") })
+	b.Run("sqlite", func(b *testing.B) { benchmarkReads(b, filepath.Join(b.TempDir(), "store.db")) })
+}
+
+func benchmarkReads(b *testing.B, address string) {
+	store := fill(b, address, storedSessions, 1)
+	defer store.Close()
+	handler := Handler(Options{Store: store, Ledger: store})
+	times := map[string][]float64{}
+	for i := 0; b.Loop(); i++ {
+		for name, path := range map[string]string{
+			"lookup": "/api/sessions/" + sessionID(i*7919%storedSessions), "overview": "/api/overview",
+			"list": "/api/sessions", "search": "/api/sessions?q=model-3",
+		} {
+			request, recorder := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
+			start := time.Now()
+			handler.ServeHTTP(recorder, request)
+			times[name] = append(times[name], float64(time.Since(start).Microseconds()))
+			if recorder.Code != http.StatusOK || recorder.Body.Len() < 500 {
+				b.Fatalf("%s: %d %s", path, recorder.Code, recorder.Body)
+			}
+		}
+	}
+	median := func(name string) float64 { return slices.Sorted(slices.Values(times[name]))[len(times[name])/2] }
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median("lookup"), "µs/lookup")
+	for _, name := range []string{"overview", "list", "search"} {
+		ratio := median(name) / median("lookup")
+		b.ReportMetric(ratio, name+"/lookup")
+		if ratio >= maxRatio {
+			b.Errorf("%s takes %.1f look-ups, want under %d", name, ratio, maxRatio)
+		}
+	}
+}
+
+// BenchmarkFootprint reports the space that a session of 1 step and one of 50
+// take. No step holds Σ or a patch, whose bytes come on top.
+func BenchmarkFootprint(b *testing.B) {
+	const sessions = 500
+	for _, steps := range []int{1, 50} {
+		b.Run(fmt.Sprint(steps, "steps"), func(b *testing.B) {
+			for b.Loop() {
+				server, path := redistest.Start(b), filepath.Join(b.TempDir(), "store.db")
+				empty := usedMemory(b, server)
+				must(b, fill(b, server.URL+"?timeout=30s", sessions, steps).Close())
+				must(b, fill(b, path, sessions, steps).Close())
+				file, err := os.Stat(path)
+				must(b, err)
+				b.ReportMetric((usedMemory(b, server)-empty)/sessions, "redis-B/session")
+				b.ReportMetric(float64(file.Size())/sessions, "sqlite-B/session")
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func usedMemory(b *testing.B, server *redistest.Server) float64 {
+	info := server.Do("INFO", "memory").(string)
+	bytes, err := strconv.ParseFloat(regexp.MustCompile(`used_memory_dataset:(\d+)`).FindStringSubmatch(info)[1], 64)
+	must(b, err)
+	return bytes
+}
+
+func sessionID(n int) string { return digest("session", n) }
+
+func digest(parts ...any) string { return session.Sum(fmt.Sprintln(parts...)).String() }
+
+func fill(b *testing.B, address string, sessions, steps int) storage.Backend {
+	store, err := storage.Open(address, 0)
+	must(b, err)
+	var calls []baseline.Call
+	var writes []session.Write
+	for n := range sessions * steps {
+		id, key := sessionID(n/steps), digest("tenant")[:11]+":"+digest("key", n)
+		writes = append(writes, session.Write{Key: session.Key(key), Checkpoint: &session.Checkpoint{
+			Session: id, Written: time.Now().Unix(),
+			Lineage: session.Lineage{Chains: []string{digest("chain", n)}, Environment: digest("environment"), Proof: digest("proof", n)},
+		}})
+		calls = append(calls, benchmarkStep(n, n/steps, key))
+		if len(calls) == 500 || n == sessions*steps-1 {
+			_, err := store.Put(b.Context(), writes...)
+			must(b, err)
+			must(b, store.Append(b.Context(), calls...))
+			calls, writes = nil, nil
+		}
+	}
+	return store
+}
+
+// benchmarkStep spreads sessions over 4 routes and 5 models.
+func benchmarkStep(n, s int, checkpoint string) baseline.Call {
+	return baseline.Call{
+		ID: digest("row", n)[:16], Session: sessionID(s), Time: time.Now(), Kind: baseline.KindAgent,
+		Route: fmt.Sprint("route-", s%4), Model: fmt.Sprint("model-", s%5), Skill: "general", Mode: "auto", Arm: baseline.ArmOn,
+		TraceID: digest("trace", s), Reason: "short", Status: 200, LatencyMS: 1834.271, Checkpoint: checkpoint, InputUSD: 2.5,
+		Layout: baseline.Layout{Exchanges: 12, ProcedureTokens: 4100, KeptTokens: 9200},
+		Usage:  baseline.Usage{Prompt: 13300, Cached: 12288, Output: 210}, Cost: baseline.Cost{Units: 3290.8, UnitsNoCache: 3290.8},
+		Baseline: baseline.Usage{Prompt: 13300, Cached: 12288, Output: 210}, BaselineCost: baseline.Cost{Units: 3290.8, UnitsNoCache: 3290.8},
+	}
+}
