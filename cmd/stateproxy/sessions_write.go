@@ -159,7 +159,8 @@ func recordOutcomeFile(cmd *cobra.Command, access *storeAccess, service sessions
 	if err != nil {
 		return err
 	}
-	if err := access.print(cmd, done, "Recorded: %d success, %d failure.", done.Successes, done.Failures); err != nil || len(done.Unmatched) == 0 {
+	err = access.print(cmd, done, "Recorded: %d success, %d failure. Left blank: %d.", done.Successes, done.Failures, done.Blank)
+	if err != nil || len(done.Unmatched) == 0 {
 		return err
 	}
 	for _, row := range done.Unmatched {

@@ -4,7 +4,6 @@ package redistest
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"os"
 	"os/exec"
@@ -40,9 +39,8 @@ func Start(t testing.TB, args ...string) *Server {
 	return start(t, "", nil, args...)
 }
 
-// start writes config to a file, which Sentinel needs, and listens with TLS if
-// given a client's settings for it.
-func start(t testing.TB, config string, secure *tls.Config, args ...string) *Server {
+// start writes config to a file, which Sentinel needs.
+func start(t testing.TB, config string, secure *security, args ...string) *Server {
 	t.Helper()
 	s := &Server{t: t, dir: t.TempDir()}
 	t.Cleanup(s.Kill)
@@ -50,16 +48,20 @@ func start(t testing.TB, config string, secure *tls.Config, args ...string) *Ser
 	for range 5 {
 		port := freePort(t)
 		s.Addr = net.JoinHostPort("127.0.0.1", port)
-		s.URL = "redis://" + s.Addr
-		s.options = goredis.Options{Addr: s.Addr, TLSConfig: secure, Protocol: 2, MaxRetries: -1, DialerRetries: 1, DialerRetryTimeout: time.Millisecond}
+		s.URL = secure.url(s.Addr, nil)
+		s.options = goredis.Options{Addr: s.Addr, Protocol: 2, MaxRetries: -1, DialerRetries: 1, DialerRetryTimeout: time.Millisecond}
 		listen := "port " + port
 		if secure != nil {
-			listen = "port 0\ntls-port " + port
+			listen = "port 0\ntls-port " + port + "\n" + secure.config
+			s.options.TLSConfig, s.options.Password = secure.client, secure.adminPassword
 		}
 		config := "bind 127.0.0.1\nlogfile redis.log\n" + listen + "\n" + strings.ReplaceAll(config, "$BUS", freePort(t)) + "\n"
 		s.args = append([]string{writeFile(t, s.dir, "redis.conf", []byte(config))}, args...)
 		if !strings.Contains(config, "sentinel ") {
 			s.args = append(s.args, "--save", "")
+			if secure != nil {
+				s.args = append(s.args, strings.Fields("--user stateproxy on >"+Password+" "+ACL)...)
+			}
 		}
 		if s.launch() {
 			return s

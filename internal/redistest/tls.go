@@ -9,6 +9,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"testing"
@@ -24,6 +25,33 @@ const Password = "p@ss/w:rd?7f3a"
 // StartTLS runs a server with a certificate from a private authority. It asks
 // for a client's certificate too, and its URL logs in as a user bound by ACL.
 func StartTLS(t testing.TB) *Server {
+	t.Helper()
+	return start(t, "", newSecurity(t))
+}
+
+// security is what the servers of one set share. Nil stands for none.
+type security struct {
+	config        string
+	client        *tls.Config
+	adminPassword string
+	// files are the parameters of a URL that name the certificates.
+	files url.Values
+}
+
+// url is the address of a store at addr, with further parameters.
+func (s *security) url(addr string, parameters url.Values) string {
+	u := url.URL{Scheme: "redis", Host: addr}
+	query := url.Values{}
+	maps.Copy(query, parameters)
+	if s != nil {
+		u.Scheme, u.User = "rediss", url.UserPassword("stateproxy", Password)
+		maps.Copy(query, s.files)
+	}
+	u.RawQuery = query.Encode()
+	return u.String()
+}
+
+func newSecurity(t testing.TB) *security {
 	t.Helper()
 	dir := t.TempDir()
 	authority := issue(t, &x509.Certificate{
@@ -46,14 +74,12 @@ func StartTLS(t testing.TB) *Server {
 	client := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{*leaf}, MinVersion: tls.VersionTLS12}
 	client.RootCAs.AddCert(authority.Leaf)
 	adminPassword := rand.Text()
-	s := start(t, fmt.Sprintf("tls-ca-cert-file %q\ntls-cert-file %q\ntls-key-file %q\nrequirepass %s\nuser stateproxy on >%s %s",
-		caFile, certFile, keyFile, adminPassword, Password, ACL), client)
-	s.options.Password = adminPassword
-	s.URL = (&url.URL{
-		Scheme: "rediss", User: url.UserPassword("stateproxy", Password), Host: s.Addr,
-		RawQuery: url.Values{"ca_file": {caFile}, "cert_file": {certFile}, "key_file": {keyFile}}.Encode(),
-	}).String()
-	return s
+	return &security{
+		config: fmt.Sprintf("tls-ca-cert-file %q\ntls-cert-file %q\ntls-key-file %q\ntls-replication yes\ntls-cluster yes\nrequirepass %s",
+			caFile, certFile, keyFile, adminPassword),
+		client: client, adminPassword: adminPassword,
+		files: url.Values{"ca_file": {caFile}, "cert_file": {certFile}, "key_file": {keyFile}},
+	}
 }
 
 // issue signs template with issuer, or with its own key if that is nil.

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"testing"
 )
@@ -17,14 +18,33 @@ type Sentinel struct {
 // StartSentinel returns once the sentinel could fail over.
 func StartSentinel(t testing.TB) *Sentinel {
 	t.Helper()
-	s := &Sentinel{Master: Start(t, "--repl-diskless-sync-delay", "0")}
-	s.Replica = Start(t, "--replicaof", "127.0.0.1", s.Master.port())
+	return startSentinel(t, nil)
+}
+
+// StartSentinelTLS is StartSentinel with all that StartTLS demands, and a
+// password for the sentinel.
+func StartSentinelTLS(t testing.TB) *Sentinel {
+	t.Helper()
+	return startSentinel(t, newSecurity(t))
+}
+
+func startSentinel(t testing.TB, secure *security) *Sentinel {
+	t.Helper()
+	parameters := url.Values{"master_name": {masterName}}
+	var replicaLogin, watcherLogin string
+	if secure != nil {
+		parameters.Set("sentinel_password", secure.adminPassword)
+		replicaLogin = "masterauth " + secure.adminPassword
+		watcherLogin = "\nsentinel auth-pass " + masterName + " " + secure.adminPassword
+	}
+	s := &Sentinel{Master: start(t, "repl-diskless-sync-delay 0", secure)}
+	s.Replica = start(t, replicaLogin, secure, "--replicaof", "127.0.0.1", s.Master.port())
 	Eventually(t, "the replica to sync", func() bool { return s.Replica.says("master_link_status:up", "INFO", "replication") })
 	s.Watcher = start(t, fmt.Sprintf(`sentinel monitor %[1]s 127.0.0.1 %s 1
 sentinel down-after-milliseconds %[1]s 1000
-sentinel failover-timeout %[1]s 3000`, masterName, s.Master.port()), nil, "--sentinel")
+sentinel failover-timeout %[1]s 3000`, masterName, s.Master.port())+watcherLogin, secure, "--sentinel")
 	Eventually(t, "the sentinel to see the replica", func() bool { return s.Watcher.says("slaves=1", "INFO", "sentinel") })
-	s.URL = s.Watcher.URL + "?master_name=" + masterName
+	s.URL = secure.url(s.Watcher.Addr, parameters)
 	return s
 }
 
@@ -50,10 +70,21 @@ type Cluster struct {
 // StartCluster returns once every node serves its slots.
 func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
+	return startCluster(t, nil)
+}
+
+// StartClusterTLS is StartCluster with all that StartTLS demands.
+func StartClusterTLS(t testing.TB) *Cluster {
+	t.Helper()
+	return startCluster(t, newSecurity(t))
+}
+
+func startCluster(t testing.TB, secure *security) *Cluster {
+	t.Helper()
 	const nodes, slots = 3, 16384
 	c := &Cluster{}
 	for i := range nodes {
-		node := start(t, "cluster-enabled yes\ncluster-port $BUS", nil)
+		node := start(t, "cluster-enabled yes\ncluster-port $BUS", secure)
 		node.Do("CLUSTER", "ADDSLOTSRANGE", i*slots/nodes, (i+1)*slots/nodes-1)
 		bus := node.Do("CONFIG", "GET", "cluster-port").([]any)[1]
 		for _, earlier := range c.Nodes {
@@ -64,6 +95,6 @@ func StartCluster(t testing.TB) *Cluster {
 	for _, node := range c.Nodes {
 		Eventually(t, "the cluster to form", func() bool { return node.says("cluster_state:ok", "CLUSTER", "INFO") })
 	}
-	c.URL = c.Nodes[0].URL + "?cluster=true&addr=" + c.Nodes[1].Addr
+	c.URL = secure.url(c.Nodes[0].Addr, url.Values{"cluster": {"true"}, "addr": {c.Nodes[1].Addr}})
 	return c
 }

@@ -2,12 +2,14 @@ package sessions
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/stateproxy/stateproxy/baseline"
 )
@@ -23,8 +26,9 @@ import (
 type OutcomeRow struct {
 	Line int `json:"line"`
 	// Name is a session id or a trace id.
-	Name    string `json:"name"`
-	Success bool   `json:"success"`
+	Name string `json:"name"`
+	// Outcome is nil where the cell is empty.
+	Outcome *baseline.Outcome `json:"outcome"`
 }
 
 // Column names, most preferred first, as letters gives them.
@@ -35,17 +39,20 @@ var (
 
 // ParseOutcome reads the ways in which people write success and failure.
 func ParseOutcome(word string) (baseline.Outcome, error) {
-	switch strings.ToLower(strings.TrimSpace(word)) {
-	case "success", "true", "yes", "y", "pass", "passed", "ok", "1", "1.0", "1,0":
+	plain := strings.ToLower(strings.TrimSpace(word))
+	if number, err := strconv.ParseFloat(strings.Replace(plain, ",", ".", 1), 64); err == nil {
+		plain = fmt.Sprint(number)
+	}
+	switch plain {
+	case "success", "true", "yes", "y", "pass", "passed", "ok", "1":
 		return baseline.Outcome{Success: true}, nil
-	case "failure", "false", "no", "n", "fail", "failed", "0", "0.0", "0,0":
+	case "failure", "false", "no", "n", "fail", "failed", "0":
 		return baseline.Outcome{}, nil
 	}
 	return baseline.Outcome{}, fmt.Errorf("%q is not an outcome; write success or failure (or true/false, yes/no, pass/fail, 1/0)", word)
 }
 
-// ParseOutcomes reads a CSV file as programs and spreadsheets save it. Rows
-// with an empty outcome are left out.
+// ParseOutcomes reads a CSV file as programs and spreadsheets save it.
 func ParseOutcomes(data []byte) ([]OutcomeRow, error) {
 	text, err := decodeText(data)
 	if err != nil {
@@ -138,16 +145,18 @@ func (c columns) read(reader *csv.Reader) (rows []OutcomeRow, err error) {
 		if row == nil {
 			continue
 		}
-		if first, repeated := earlier[row.Name]; !repeated {
+		if row.Outcome == nil {
+			rows = append(rows, *row)
+		} else if first, repeated := earlier[row.Name]; !repeated {
 			earlier[row.Name], rows = *row, append(rows, *row)
-		} else if first.Success != row.Success {
+		} else if *first.Outcome != *row.Outcome {
 			return nil, fmt.Errorf("lines %d and %d give %q different outcomes; keep one", first.Line, line, row.Name)
 		}
 	}
 }
 
-// row is nil for a row without an outcome, and for the header of a file that
-// was appended to this one.
+// row is nil for an empty row, and for the header of a file that was appended
+// to this one.
 func (c columns) row(record []string, line int) (*OutcomeRow, error) {
 	cell := func(i int) string {
 		if i >= len(record) {
@@ -155,22 +164,28 @@ func (c columns) row(record []string, line int) (*OutcomeRow, error) {
 		}
 		return strings.TrimSpace(record[i])
 	}
-	if cell(c.outcome) == "" || letters(cell(c.outcome)) == letters(c.header[c.outcome]) && letters(cell(c.names[0])) == letters(c.header[c.names[0]]) {
-		return nil, nil
-	}
 	if len(record) > len(c.header) && strings.TrimSpace(strings.Join(record[len(c.header):], "")) != "" {
 		return nil, errors.New("the row has more cells than the header; put a cell that holds the separator in quotes")
 	}
-	outcome, err := ParseOutcome(cell(c.outcome))
-	if err != nil {
-		return nil, err
-	}
+	name, word := "", cell(c.outcome)
 	for _, i := range c.names {
-		if name := cell(i); name != "" {
-			return &OutcomeRow{line, unguard(name), outcome.Success}, nil
-		}
+		name = cmp.Or(name, unguard(cell(i)))
 	}
-	return nil, errors.New("the row has an outcome but no session or trace id; fill it in or remove the row")
+	switch {
+	case name == "" && word == "", c.isHeader(name, word):
+		return nil, nil
+	case name == "":
+		return nil, errors.New("the row has an outcome but no session or trace id; fill it in or remove the row")
+	case word == "":
+		return &OutcomeRow{line, name, nil}, nil
+	}
+	outcome, err := ParseOutcome(word)
+	return &OutcomeRow{line, name, &outcome}, err
+}
+
+// isHeader does not take session-7, whose outcome is success, for one.
+func (c columns) isHeader(name, word string) bool {
+	return word == strings.TrimSpace(c.header[c.outcome]) && strings.TrimPrefix(name, byteOrderMark) == strings.TrimSpace(c.header[c.names[0]])
 }
 
 // unguard undoes what keeps a spreadsheet from taking a cell for a formula.
@@ -185,6 +200,8 @@ func unguard(cell string) string {
 type Recorded struct {
 	Successes int `json:"successes"`
 	Failures  int `json:"failures"`
+	// Blank counts the rows that have no outcome yet.
+	Blank int `json:"blank"`
 	// Unmatched are the rows that named no session, or more than one.
 	Unmatched []Unmatched `json:"unmatched"`
 }
@@ -201,23 +218,31 @@ func (s Service) RecordOutcomes(ctx context.Context, rows []OutcomeRow) (*Record
 	done := &Recorded{}
 	bySession := map[string]OutcomeRow{}
 	for _, row := range rows {
+		if row.Outcome == nil {
+			done.Blank++
+			continue
+		}
 		id, err := s.Resolve(ctx, row.Name)
+		if composed := norm.NFC.String(row.Name); composed != row.Name && errors.Is(err, baseline.ErrNoSession) {
+			// Some programs save an accent apart from its letter.
+			id, err = s.Resolve(ctx, composed)
+		}
 		switch first, repeated := bySession[id]; {
 		case errors.Is(err, baseline.ErrNoSession), errors.Is(err, ErrAmbiguous):
 			done.Unmatched = append(done.Unmatched, Unmatched{row, err.Error()})
 		case err != nil:
 			return nil, err
-		case repeated && first.Success != row.Success:
+		case repeated && *first.Outcome != *row.Outcome:
 			return nil, fmt.Errorf("lines %d and %d give session %q different outcomes; keep one", first.Line, row.Line, id)
 		default:
 			bySession[id] = row
 		}
 	}
 	for id, row := range bySession {
-		if err := s.Ledger.SetOutcome(ctx, id, baseline.Outcome{Success: row.Success}); err != nil {
+		if err := s.Ledger.SetOutcome(ctx, id, *row.Outcome); err != nil {
 			return nil, fmt.Errorf("line %d: %w; the file can be given again", row.Line, err)
 		}
-		if row.Success {
+		if row.Outcome.Success {
 			done.Successes++
 		} else {
 			done.Failures++

@@ -15,16 +15,25 @@ func TestOutcomeFilesAsPeopleSaveThem(t *testing.T) {
 		plain, byteOrderMark + strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), utf16,
 		strings.ReplaceAll(plain, "é", "\xe9"), plain + plain,
 		"sep=;\nResults, \"week\" 3;\n;\nOutcome;Trace ID\nPASS;café\n;\n;still running\nFail;007",
-		"id, \"Session_ID\", success\n1, café , 1.0\n2, \"007\", 0.0,,\n",
+		"id, \"Session_ID\", success\n1, café , 1E+00\n2, \"007\", 0.0,,\n",
 	} {
 		rows, err := ParseOutcomes([]byte(file))
 		got := ""
 		for _, row := range rows {
-			got += fmt.Sprint(row.Name, "=", row.Success, " ")
+			if row.Outcome != nil {
+				got += fmt.Sprint(row.Name, "=", row.Outcome.Success, " ")
+			}
 		}
 		if err != nil || got != "café=true 007=false " {
 			t.Errorf("%q gave %s, %v", file, got, err)
 		}
+	}
+}
+
+func TestRowThatResemblesTheHeaderCounts(t *testing.T) {
+	rows, err := ParseOutcomes([]byte("session,success\nsession-7,success\nsession-8,\n"))
+	if err != nil || len(rows) != 2 || !rows[0].Outcome.Success || rows[1].Outcome != nil {
+		t.Errorf("got %v, %v", rows, err)
 	}
 }
 

@@ -169,7 +169,7 @@ func (t tables) Range(ctx context.Context, after, before string, limit int) ([]b
 	var entries []string
 	err := t.store.within(ctx, func(ctx context.Context) (err error) {
 		span := &goredis.ZRangeBy{Min: "(" + after, Max: "(" + before, Count: int64(limit)}
-		entries, err = t.store.client.ZRangeByLex(ctx, indexKey, span).Result() //nolint:staticcheck // Its successor needs Redis 6.2.
+		entries, err = t.store.client.ZRangeByLex(ctx, indexKey, span).Result()
 		return err
 	})
 	if err != nil {

@@ -57,14 +57,14 @@ func TestTLSAndACL(t *testing.T) {
 	conform(t, server.URL+"&"+patient, server)
 }
 
-func TestSentinel(t *testing.T) {
+func TestSentinelWithTLSAndACL(t *testing.T) {
 	t.Parallel()
-	sentinel := redistest.StartSentinel(t)
+	sentinel := redistest.StartSentinelTLS(t)
 	conform(t, sentinel.URL+"&"+patient, sentinel.Master)
 }
 
-func TestCluster(t *testing.T) {
+func TestClusterWithTLSAndACL(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t)
+	cluster := redistest.StartClusterTLS(t)
 	conform(t, cluster.URL+"&"+patient, cluster.Nodes...)
 }
