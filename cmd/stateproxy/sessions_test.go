@@ -253,7 +253,7 @@ func TestReportExitStatusIsTheVerdict(t *testing.T) {
 func TestPauseFindsTheServersStore(t *testing.T) {
 	server := seedJob(t)
 	config := filepath.Join(t.TempDir(), "config.yaml")
-	server.must(os.WriteFile(config, fmt.Appendf(nil, "upstream: x\nstore: %q\nroutes:\n  billing: {}\n", server.address), 0o600))
+	server.must(os.WriteFile(config, fmt.Appendf(nil, "upstream: x\nstore: %q\nroutes:\n  billing: {skill: ./absent}\n", server.address), 0o600))
 	t.Setenv("STATEPROXY_CONFIG", config)
 	o := operator{T: t}
 	o.refuses(`no route "biling"`, "pause", "--route", "biling")
@@ -262,6 +262,7 @@ func TestPauseFindsTheServersStore(t *testing.T) {
 	if paused, err := server.store.Paused(t.Context()); err != nil || len(paused) != 2 {
 		t.Errorf("the server sees %q: %v", paused, err)
 	}
+	o.refuses("absent", "sessions", "edit", "job", "--patch", "{}")
 	o.refuses("still paused", "resume", "--route", "billing")
 	o.expect(o.run("resume", "--json"), "paused", `[]`)
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +28,11 @@ type storeAccess struct {
 	// creates lets a command make a store file that does not exist yet.
 	creates bool
 	// routes are the names in the config file, if there is one.
-	routes map[string]any
+	routes map[string]routeSkill
+}
+
+type routeSkill struct {
+	Skill string `yaml:"skill"`
 }
 
 func (a *storeAccess) addFlags(cmd *cobra.Command) {
@@ -45,7 +50,11 @@ func (a *storeAccess) run(command func(*cobra.Command, []string, sessions.Servic
 		}
 		library, err := skills.Load(a.skills...)
 		if err != nil {
-			return err
+			// A broken skill must not stand between an operator and pause.
+			if cmd.Flags().Lookup("skills-dir") != nil {
+				return err
+			}
+			library = skills.Bundled()
 		}
 		backend, err := a.open()
 		if err != nil {
@@ -63,10 +72,11 @@ func (a *storeAccess) run(command func(*cobra.Command, []string, sessions.Servic
 
 func (a *storeAccess) resolve() error {
 	var file struct {
-		Store  string         `yaml:"store"`
-		TTL    string         `yaml:"ttl"`
-		Skills any            `yaml:"skills"`
-		Routes map[string]any `yaml:"routes"`
+		Store  string                `yaml:"store"`
+		TTL    string                `yaml:"ttl"`
+		Skills any                   `yaml:"skills-dir"`
+		Skill  string                `yaml:"skill"`
+		Routes map[string]routeSkill `yaml:"routes"`
 	}
 	if a.config = cmp.Or(a.config, os.Getenv("STATEPROXY_CONFIG")); a.config != "" {
 		source, err := os.ReadFile(a.config)
@@ -82,12 +92,25 @@ func (a *storeAccess) resolve() error {
 	a.ttl = cmp.Or(a.ttl, os.Getenv("STATEPROXY_TTL"), file.TTL, "0")
 	a.routes = file.Routes
 	if len(a.skills) == 0 {
-		a.skills = folderList(os.Getenv("STATEPROXY_SKILLS"))
+		a.skills = folderList(os.Getenv("STATEPROXY_SKILLS_DIR"))
 	}
 	if len(a.skills) == 0 {
 		a.skills = folderList(file.Skills)
 	}
+	a.addSkillFolders(cmp.Or(os.Getenv("STATEPROXY_SKILL"), file.Skill))
+	for _, route := range file.Routes {
+		a.addSkillFolders(route.Skill)
+	}
 	return nil
+}
+
+// addSkillFolders takes those layers of a skill setting that are folders and not names.
+func (a *storeAccess) addSkillFolders(setting string) {
+	for layer := range strings.SplitSeq(setting, "+") {
+		if strings.ContainsAny(layer, `/\`) && !slices.Contains(a.skills, layer) {
+			a.skills = append(a.skills, layer)
+		}
+	}
 }
 
 func folderList(setting any) (folders []string) {

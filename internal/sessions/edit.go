@@ -70,7 +70,7 @@ func (s Service) Edit(ctx context.Context, id string, edit Edit) error {
 func (s Service) edited(current head, skillName string, edit Edit) (before, after []byte, err error) {
 	skill, err := s.Skills.Get(skillName)
 	if err != nil {
-		return nil, nil, fmt.Errorf("an edit is checked against the session's skill: %w; name its folder with --skills", err)
+		return nil, nil, fmt.Errorf("an edit is checked against the session's skill: %w; name its folder with --skills-dir", err)
 	}
 	if before, err = s.state(current, skillName); err != nil {
 		return nil, nil, err
