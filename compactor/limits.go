@@ -28,11 +28,11 @@ const Unlimited = math.MaxInt32
 
 // Window describes the room that a model has, in the provider's tokens.
 type Window struct {
-	Size int
+	Size int `json:"size"`
 	// Output is the request's own limit on the reply, or 0.
-	Output int
+	Output int `json:"output,omitzero"`
 	// Scale is the provider's count of a text over ours.
-	Scale float64
+	Scale float64 `json:"scale"`
 }
 
 const (

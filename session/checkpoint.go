@@ -21,6 +21,8 @@ type Checkpoint struct {
 	Format   int    `json:"format"`
 	Revision int64  `json:"revision"`
 	Session  string `json:"session"`
+	// Arm is the session's side of an experiment, if it is in one.
+	Arm string `json:"arm,omitzero"`
 	// Written is in Unix seconds.
 	Written int64 `json:"written,omitzero"`
 
@@ -34,6 +36,9 @@ type Checkpoint struct {
 	// Version names this Σ in the audit log.
 	Version string `json:"version,omitzero"`
 
+	// Fold is where a fold that is under way will leave its result.
+	Fold Key `json:"fold,omitzero"`
+
 	Lineage Lineage `json:"lineage,omitzero"`
 	// Progress is the proxy's bookkeeping between two requests.
 	Progress json.RawMessage `json:"progress,omitzero"`
@@ -41,6 +46,8 @@ type Checkpoint struct {
 
 // Lineage says which conversations may continue from a checkpoint.
 type Lineage struct {
+	// AliasOf is set on a record that only gives another name to a checkpoint.
+	AliasOf Key `json:"alias_of,omitzero"`
 	// Chains are the hashes of the history up to and including the reply, one
 	// for each form in which an agent may echo that reply.
 	Chains      []string `json:"chains,omitzero"`

@@ -43,7 +43,7 @@ type Protocol interface {
 	// Flat is a fresh request of two messages. schema may be nil.
 	Flat(model, system, user string, schema []byte) []byte
 
-	NewRelay(out *bytes.Buffer, options RelayOptions) Relay
+	NewRelay(out *bytes.Buffer) Relay
 }
 
 // Traits are what the proxy needs to know of a request besides its history.
@@ -129,7 +129,7 @@ const (
 // reply until Release. It is not safe for concurrent use.
 type Relay interface {
 	// Begin starts an attempt, and drops what is held of the one before.
-	Begin()
+	Begin(options RelayOptions)
 	Event(event sse.Event) Status
 	// Whole takes a reply that is not streamed. It returns Ended or Failed.
 	Whole(body []byte) Status

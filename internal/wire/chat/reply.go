@@ -46,18 +46,16 @@ type attempt struct {
 }
 
 // NewRelay implements wire.Protocol.
-func (Protocol) NewRelay(out *bytes.Buffer, options wire.RelayOptions) wire.Relay {
-	return &relay{RelayOptions: options, out: out}
-}
+func (Protocol) NewRelay(out *bytes.Buffer) wire.Relay { return &relay{out: out} }
 
-func (r *relay) Begin() {
+func (r *relay) Begin(options wire.RelayOptions) {
 	if !r.HoldAll {
 		r.earlier += r.released.String()
 	}
 	if r.attempt = (attempt{retry: r.opened}); !r.opened {
 		r.template = nil
 	}
-	if r.NewFilter != nil {
+	if r.RelayOptions = options; r.NewFilter != nil {
 		r.filter = r.NewFilter()
 	}
 }

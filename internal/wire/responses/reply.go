@@ -63,14 +63,12 @@ type part struct {
 }
 
 // NewRelay implements wire.Protocol.
-func (Protocol) NewRelay(out *bytes.Buffer, options wire.RelayOptions) wire.Relay {
-	return &relay{RelayOptions: options, out: out}
-}
+func (Protocol) NewRelay(out *bytes.Buffer) wire.Relay { return &relay{out: out} }
 
-func (r *relay) Begin() {
+func (r *relay) Begin(options wire.RelayOptions) {
 	r.closeShownItems()
 	r.attempt = attempt{items: map[int]*item{}}
-	if r.NewFilter != nil {
+	if r.RelayOptions = options; r.NewFilter != nil {
 		r.filter = r.NewFilter()
 	}
 }

@@ -1,0 +1,133 @@
+package lineage
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stateproxy/stateproxy/session"
+)
+
+// refreshAge is how old a record may grow before the Σ in it is copied into a
+// new one, so that it does not expire under a session that is still running.
+const refreshAge = 30 * time.Minute
+
+// NewSessionID mints an id.
+func NewSessionID() string { return "s-" + strings.ToLower(rand.Text()[:16]) }
+
+// HasCrossed reports whether Σ may derive from an earlier environment.
+func (f *Found) HasCrossed() bool { return f.Crossed || f.Parent != nil && f.Parent.Lineage.Crossed }
+
+// Commit stores head, with state, as the checkpoint of a reply, and returns its
+// key. replies are the forms in which the agent may echo that reply. Commit may
+// change head.Session: twins share one until they part.
+func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, replies []session.Turn, head *session.Checkpoint, state State) session.Key {
+	head.Lineage = session.Lineage{Environment: c.Chain.Environment(c.Chain.Len()), Crossed: found.HasCrossed()}
+	keys, plain := c.name(head, found, replies)
+	key := keys[0]
+	if head.StateAt = state.Key; state.JSON != nil && (state.Key == "" || state.Key == key || time.Since(time.Unix(state.Written, 0)) > refreshAge) {
+		c.Hold(head, state)
+	}
+
+	writes := []session.Write{{Key: key, Checkpoint: head}}
+	if found.Extends && found.mayHaveTwins {
+		heir := session.Write{Key: c.heirKey(found.ParentKey), Checkpoint: &session.Checkpoint{
+			Session: head.Session, Covers: c.Chain.History(c.Chain.Len()), Lineage: session.Lineage{Heir: key},
+		}}
+		if found.Parent.Lineage.Shared {
+			t.claim(ctx, heir, head)
+		} else {
+			writes = append(writes, heir)
+		}
+	}
+	for _, alias := range keys[1:] {
+		writes = append(writes, session.Write{Key: alias, Checkpoint: &session.Checkpoint{Session: head.Session, Lineage: session.Lineage{AliasOf: key}}})
+	}
+	if t.Put(ctx, writes...)[0] {
+		key = t.settle(ctx, c, key, plain, head)
+		keys = []session.Key{key}
+	}
+
+	for _, old := range found.parentKeys {
+		t.recent.Remove(old)
+	}
+	r := &remembered{key, head, state}
+	for _, name := range keys {
+		t.recent.Add(name, r)
+	}
+	return key
+}
+
+// name returns head's own key and then its aliases, and the key that needs no proof.
+func (c *Conversation) name(head *session.Checkpoint, found *Found, replies []session.Turn) (keys []session.Key, plain session.Key) {
+	for form, reply := range replies {
+		point := c.Chain.Next(reply)
+		proof := point.Proof()
+		// An id from a worked example, which many users may share, proves nothing.
+		if !point.OwnCall && (found.Parent == nil || found.Parent.Lineage.Proof != proof) {
+			proof = ""
+		}
+		if slices.Contains(head.Lineage.Chains, point.Chain) {
+			continue
+		}
+		head.Lineage.Chains = append(head.Lineage.Chains, point.Chain)
+		all := c.keysAt(point, proof)
+		if form == 0 {
+			head.Lineage.Proof, plain = proof, all[len(all)-1]
+		}
+		names := all[:1:1]
+		if !head.Lineage.Crossed {
+			names = append(names, all[len(all)-1])
+		}
+		for _, name := range names {
+			if !slices.Contains(keys, name) {
+				keys = append(keys, name)
+			}
+		}
+	}
+	return keys, plain
+}
+
+// claim makes head the heir of a shared checkpoint, or else starts a new session.
+func (t *Tracker) claim(ctx context.Context, heir session.Write, head *session.Checkpoint) {
+	if !t.Put(ctx, heir)[0] {
+		return
+	}
+	if first := t.Get(ctx, heir.Key)[0]; first != nil && first.Lineage.Heir != heir.Checkpoint.Lineage.Heir {
+		head.Session = NewSessionID()
+	}
+}
+
+// settle handles a key that was taken, and returns where head ended up.
+func (t *Tracker) settle(ctx context.Context, c *Conversation, key, plain session.Key, head *session.Checkpoint) session.Key {
+	existing := t.Get(ctx, key)[0]
+	switch {
+	case existing == nil:
+		return key
+	case existing.Lineage.AliasOf != "":
+	case existing.Lineage.Environment != head.Lineage.Environment || !slices.Contains(existing.Lineage.Chains, head.Lineage.Chains[0]):
+		// Two conversations have shown the same proof, so it is none.
+		if !existing.Lineage.Ambiguous {
+			existing.Lineage.Ambiguous = true
+			t.Replace(ctx, key, *existing)
+		}
+		if head.Lineage.Crossed {
+			return key
+		}
+		key, head.Lineage.Proof = plain, ""
+	default:
+		// A retry, or a twin. The later patch wins, as a retrying agent never saw the earlier reply.
+		if !c.Named {
+			head.Session, head.Arm = existing.Session, existing.Arm
+		}
+		// Later checkpoints may point here for Σ.
+		if len(head.State) == 0 && len(existing.State) > 0 {
+			*head = *existing
+		}
+		head.Lineage.Shared, head.Lineage.Ambiguous = true, existing.Lineage.Ambiguous
+	}
+	t.Replace(ctx, key, *head)
+	return key
+}

@@ -1,0 +1,219 @@
+package lineage
+
+import (
+	"context"
+	"slices"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/stateproxy/stateproxy/session"
+)
+
+// Tracker finds and writes checkpoints.
+type Tracker struct {
+	*Store
+	// recent has each live conversation's newest checkpoint. It says which
+	// other records to fetch in the same round trip, and is believed only
+	// while the store is down.
+	recent *lru.Cache[session.Key, *remembered]
+}
+
+type remembered struct {
+	key   session.Key
+	head  *session.Checkpoint
+	state State
+}
+
+const (
+	recentEntries = 8192
+	// A look-up that misses at the newest reply searches this far back, and
+	// then this many times as far, and so on.
+	searchGrowth = 16
+	// searchDepth bounds the keys that one request can make the store read.
+	searchDepth = 4096
+)
+
+// NewTracker keeps checkpoints in store.
+func NewTracker(store *Store) *Tracker {
+	recent, _ := lru.New[session.Key, *remembered](recentEntries) // fails only on a size below 1
+	return &Tracker{Store: store, recent: recent}
+}
+
+// Found is what the store knows of a conversation.
+type Found struct {
+	// Parent is the checkpoint of the latest known reply, or nil.
+	Parent    *session.Checkpoint
+	ParentKey session.Key
+	// Extends is set where that reply is the history's last, and Crossed where
+	// it was written in another environment.
+	Extends, Crossed bool
+	// Session and Arm are empty for a conversation that needs a new id.
+	Session, Arm string
+
+	State State
+	// Fold is the record that Parent's fold has left, if it has ended.
+	Fold *session.Checkpoint
+
+	// mayHaveTwins is set where nothing but its history identifies Parent.
+	mayHaveTwins bool
+	parentKeys   []session.Key
+}
+
+// lookup is one search, with the records that it has read.
+type lookup struct {
+	*Tracker
+	*Conversation
+	records map[session.Key]*session.Checkpoint
+	Found
+}
+
+// Find searches for the longest known prefix of c. A warm request takes one round trip.
+func (t *Tracker) Find(ctx context.Context, c *Conversation) Found {
+	l := lookup{Tracker: t, Conversation: c, records: make(map[session.Key]*session.Checkpoint, 8)}
+	last := c.Chain.Len()
+	searched := last + 1
+	for reach := 1; l.Parent == nil && searched > 1 && reach <= searchDepth; reach *= searchGrowth {
+		first := max(1, last-reach+1)
+		l.searchReplies(ctx, first, searched-1)
+		searched = first
+	}
+	if l.Parent != nil {
+		l.resolveState(ctx)
+		l.leaveTwin(ctx)
+	}
+	if !l.Extends {
+		l.searchFolds(ctx)
+	}
+	return l.Found
+}
+
+func (l *lookup) fetch(ctx context.Context, keys ...session.Key) {
+	keys = slices.DeleteFunc(keys, func(key session.Key) bool {
+		_, known := l.records[key]
+		return known || key == ""
+	})
+	if len(keys) > 0 {
+		for i, record := range l.Get(ctx, keys...) {
+			l.records[keys[i]] = record
+		}
+	}
+}
+
+func (l *lookup) searchReplies(ctx context.Context, first, last int) {
+	type candidate struct {
+		point session.Point
+		keys  []session.Key
+	}
+	candidates := make([]candidate, 0, last-first+1)
+	var keys []session.Key
+	for p := last; p >= first; p-- {
+		point := l.Chain.Point(p)
+		here := l.keysAt(point, point.Proof())
+		candidates, keys = append(candidates, candidate{point, here}), append(keys, here...)
+	}
+	l.fetch(ctx, append(keys, l.hints(candidates[0].keys)...)...)
+	for i, c := range candidates {
+		for _, name := range c.keys {
+			key, record := l.checkpointAt(ctx, name)
+			if record == nil {
+				continue
+			}
+			if continues(record, c.point) {
+				l.Parent, l.ParentKey, l.parentKeys = record, key, c.keys
+				l.Session, l.Arm = record.Session, record.Arm
+				l.Extends, l.Crossed = last-i == l.Chain.Len(), record.Lineage.Environment != c.point.Environment
+				l.mayHaveTwins = !l.Named && record.Lineage.Proof == ""
+				return
+			}
+			if l.Session == "" && !record.Lineage.Ambiguous {
+				l.Session, l.Arm = record.Session, record.Arm
+			}
+		}
+	}
+}
+
+// hints are the records that the newest checkpoint is likely to refer to.
+func (l *lookup) hints(keys []session.Key) []session.Key {
+	for _, key := range keys {
+		if r, ok := l.recent.Get(key); ok {
+			if r.key == key {
+				return []session.Key{r.head.StateAt, r.head.Fold}
+			}
+			return []session.Key{r.key, r.head.StateAt, r.head.Fold}
+		}
+	}
+	return nil
+}
+
+func (l *lookup) checkpointAt(ctx context.Context, key session.Key) (session.Key, *session.Checkpoint) {
+	record := l.records[key]
+	if record != nil && record.Lineage.AliasOf != "" {
+		key = record.Lineage.AliasOf
+		l.fetch(ctx, key)
+		record = l.records[key]
+	}
+	if record == nil && l.Down() {
+		if r, ok := l.recent.Get(key); ok {
+			return r.key, r.head
+		}
+	}
+	return key, record
+}
+
+func (l *lookup) resolveState(ctx context.Context) {
+	l.fetch(ctx, l.Parent.StateAt, l.Parent.Fold)
+	l.Fold = l.records[l.Parent.Fold]
+	key, record := l.ParentKey, l.Parent
+	if len(record.State) == 0 && record.StateAt != "" {
+		key, record = record.StateAt, l.records[record.StateAt]
+	}
+	l.State, _ = l.StateIn(key, record)
+	if !l.Down() {
+		return
+	}
+	if r, ok := l.recent.Get(l.ParentKey); ok && record == nil {
+		l.State = r.state
+	}
+	// The record may not outlive the outage, so the next checkpoint holds Σ itself.
+	l.State.Key = ""
+}
+
+// leaveTwin ends the sharing of a session where this history has parted from its twin's.
+func (l *lookup) leaveTwin(ctx context.Context) {
+	if !l.Extends || !l.mayHaveTwins || !l.Parent.Lineage.Shared {
+		return
+	}
+	if heir := l.Get(ctx, l.heirKey(l.ParentKey))[0]; heir != nil && heir.Covers != l.Chain.History(l.Chain.Len()) {
+		l.Session, l.Arm, l.mayHaveTwins = "", "", false
+	}
+}
+
+// searchFolds looks for a Σ that no checkpoint leads to: one from a catch-up
+// whose request gave up, or from an import.
+func (l *lookup) searchFolds(ctx context.Context) {
+	var keys []session.Key
+	newest := l.Chain.Len() - l.Pinned
+	for w := newest; w > max(l.State.Watermark, newest-searchDepth); w-- {
+		keys = append(keys, l.FoldKey(w, ""), session.ImportKey(l.Tenant, l.Covers(w)))
+	}
+	if len(keys) == 0 {
+		return
+	}
+	for i, record := range l.Get(ctx, keys...) {
+		if state, ok := l.StateIn(keys[i], record); ok && l.hadEnvironment(record) {
+			if l.State = state; l.Session == "" {
+				l.Session, l.Arm = record.Session, record.Arm
+			}
+			return
+		}
+	}
+}
+
+func (l *lookup) hadEnvironment(record *session.Checkpoint) bool {
+	for p := l.Chain.Len(); p >= l.Pinned+record.Watermark; p-- {
+		if l.Chain.Environment(p) == record.Lineage.Environment {
+			return true
+		}
+	}
+	return false
+}

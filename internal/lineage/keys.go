@@ -1,0 +1,97 @@
+// Package lineage finds the checkpoint that a request continues from, and
+// writes the one that its reply makes.
+//
+// A checkpoint is stored under the most telling key that its conversation
+// offers: a provider's long tool-call id, the agent's session header, a short
+// id, or the history and environment alone. Only the first two are proof of
+// one conversation, so only they leave the environment out. The last always
+// exists too, as an alias, for agents that rewrite ids.
+package lineage
+
+import (
+	"slices"
+
+	"github.com/stateproxy/stateproxy/session"
+)
+
+// Conversation is one request's history.
+type Conversation struct {
+	Chain *session.Chain
+	// Pinned is how many of the chain's exchanges are part of P. Watermarks
+	// count from there.
+	Pinned int
+	Tenant string
+	// Header is the agent's per-conversation session header, if it sent one.
+	Header string
+	// Named is set where the caller chose the session's id.
+	Named bool
+}
+
+// Covers is the hash of the history that a watermark covers.
+func (c *Conversation) Covers(watermark int) string { return c.Chain.History(c.Pinned + watermark) }
+
+// FoldKey is where the fold through a watermark is stored. private names the
+// session of a Σ that has crossed environments, which no other may share.
+func (c *Conversation) FoldKey(watermark int, private string) session.Key {
+	return c.Chain.Key("fold", c.Covers(watermark), c.Chain.Environment(c.Pinned+watermark), private)
+}
+
+// keysAt lists where the checkpoint for a point could be, most telling first.
+// proof is the point's, or empty to leave it unused.
+func (c *Conversation) keysAt(p session.Point, proof string) []session.Key {
+	keys := make([]session.Key, 0, 4)
+	switch {
+	case proof == "":
+	case p.OwnCall:
+		// Without the history in it, this key also finds the session of an
+		// agent that has rewritten its history.
+		keys = append(keys, c.Chain.Key("call", proof))
+	default:
+		keys = append(keys, c.Chain.Key("after", proof, p.Chain))
+	}
+	if c.Header != "" {
+		keys = append(keys, c.Chain.Key("header", c.Header, p.Chain))
+	}
+	if p.CallID != "" && (proof == "" || !p.OwnCall) {
+		keys = append(keys, c.Chain.Key("id", p.CallID, p.Chain, p.Environment))
+	}
+	return append(keys, c.Chain.Key("plain", p.Chain, p.Environment))
+}
+
+func (c *Conversation) heirKey(parent session.Key) session.Key {
+	return c.Chain.Key("heir", string(parent))
+}
+
+// continues reports whether a conversation at p may go on from checkpoint.
+func continues(checkpoint *session.Checkpoint, p session.Point) bool {
+	l := checkpoint.Lineage
+	return slices.Contains(l.Chains, p.Chain) && (l.Environment == p.Environment || !l.Ambiguous)
+}
+
+// State is Σ, and where it is kept.
+type State struct {
+	// JSON is nil for the skill's initial state.
+	JSON      []byte
+	Watermark int
+	Version   string
+	// Key names the record that holds it, and is empty while none does.
+	Key     session.Key
+	Written int64
+	Session string
+}
+
+// StateIn returns the Σ that a record holds, if it covers a prefix of this
+// very history. Every Σ that reaches a prompt has passed this check.
+func (c *Conversation) StateIn(key session.Key, record *session.Checkpoint) (State, bool) {
+	if record == nil || len(record.State) == 0 || record.State[0] != '{' || record.Watermark < 0 ||
+		c.Pinned+record.Watermark > c.Chain.Len() || record.Covers != c.Covers(record.Watermark) {
+		return State{}, false
+	}
+	return State{record.State, record.Watermark, record.Version, key, record.Written, record.Session}, true
+}
+
+// Hold makes record the holder of state.
+func (c *Conversation) Hold(record *session.Checkpoint, state State) {
+	record.State, record.StateAt, record.Version = state.JSON, "", state.Version
+	record.Watermark, record.Covers = state.Watermark, c.Covers(state.Watermark)
+}

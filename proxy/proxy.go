@@ -1,0 +1,221 @@
+// Package proxy is an OpenAI-compatible reverse proxy that sends the model a
+// fixed procedure, a bounded state and the latest exchanges, in place of an
+// agent's whole history.
+//
+//	p, err := proxy.New(proxy.Config{Route: proxy.Route{Upstream: "https://api.openai.com/v1"}})
+//	if err != nil {
+//		log.Fatal(err)
+//	}
+//	defer p.Close(context.Background())
+//	log.Fatal(http.ListenAndServe("127.0.0.1:8484", p))
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/stateproxy/stateproxy/internal/lineage"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/session/memory"
+	"github.com/stateproxy/stateproxy/skills"
+)
+
+// Proxy is an http.Handler. Agents use its /v1 as their base URL.
+type Proxy struct {
+	config Config
+	routes map[string]*route
+	router chi.Router
+	log    *slog.Logger
+	// id marks this process's upstream requests, to catch them if they come back.
+	id string
+
+	tracker *lineage.Tracker
+	books   *books
+	memo    *wire.Memo
+	notes   *lru.Cache[session.Hash, renderedNotes]
+	// inFlight is the bytes of the request bodies that are held.
+	inFlight atomic.Int64
+
+	// life ends at Close, and with it the folds that have outlived their requests.
+	life     context.Context
+	end      context.CancelFunc
+	folds    tally
+	watchers sync.WaitGroup
+}
+
+const (
+	defaultMaxBody     = 64 << 20
+	defaultMaxInFlight = 1 << 30
+	defaultMemoryLife  = 24 * time.Hour
+	notesEntries       = 1024
+)
+
+// New checks config and returns a running proxy, which must be closed.
+func New(config Config) (*Proxy, error) {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	config.MaxBody = cmp.Or(config.MaxBody, defaultMaxBody)
+	config.MaxInFlight = cmp.Or(config.MaxInFlight, max(defaultMaxInFlight, 2*config.MaxBody))
+	if config.MaxBody < 0 || config.MaxInFlight < config.MaxBody {
+		return nil, errors.New("max-body must be positive, and max-in-flight at least as large")
+	}
+	if config.Skills == nil {
+		config.Skills = skills.Bundled()
+	}
+	if config.Store == nil {
+		config.Store = memory.New(defaultMemoryLife)
+	}
+	if config.Transport == nil {
+		config.Transport = NewTransport()
+	}
+	routes, err := newRoutes(config)
+	if err != nil {
+		return nil, err
+	}
+	if config.CaptureDir != "" {
+		if err := os.MkdirAll(config.CaptureDir, 0o700); err != nil {
+			return nil, fmt.Errorf("capture: %w", err)
+		}
+	}
+	p := &Proxy{
+		config: config, routes: routes, router: chi.NewRouter(), log: config.Logger, id: rand.Text()[:12],
+		tracker: lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
+		books:   &books{ledger: config.Ledger, observe: config.OnCall, log: config.Logger},
+		memo:    wire.NewMemo(),
+	}
+	p.notes, _ = lru.New[session.Hash, renderedNotes](notesEntries) // fails only on a size below 1
+	p.life, p.end = context.WithCancel(context.Background())
+
+	// Neither probe depends on the store, or its outage would remove every replica.
+	for _, path := range []string{"/healthz", "/readyz"} {
+		p.router.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	}
+	p.router.HandleFunc("/*", p.handle)
+	p.startWatching()
+	return p, nil
+}
+
+// NewTransport returns the transport that a Proxy uses by default. It honours
+// HTTPS_PROXY, and sets no limit on how long a model may stay silent.
+func NewTransport() *http.Transport {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 1024, 256
+	return transport
+}
+
+func (p *Proxy) startWatching() {
+	every := func(interval time.Duration, work func()) {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-p.life.Done():
+				return
+			case <-ticker.C:
+				work()
+			}
+		}
+	}
+	first := make(chan struct{})
+	p.watchers.Go(func() {
+		p.tracker.Watch(p.life)
+		close(first)
+		every(lineage.WatchInterval, func() { p.tracker.Watch(p.life) })
+	})
+	if p.config.Ledger != nil {
+		p.watchers.Go(func() { every(ledgerInterval, func() { p.books.writeDue(p.life) }) })
+	}
+	// A replica that starts during a pause should obey it at once, but a
+	// silent store must not delay the start.
+	select {
+	case <-first:
+	case <-time.After(200 * time.Millisecond):
+	}
+}
+
+// ServeHTTP implements http.Handler.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Mounted in another chi router, ours would otherwise route by that one's state.
+	if r.Context().Value(chi.RouteCtxKey) != nil {
+		r = r.WithContext(context.WithValue(r.Context(), chi.RouteCtxKey, nil))
+	}
+	p.router.ServeHTTP(w, r)
+}
+
+// Sync writes the ledger rows that are waiting for their batch.
+func (p *Proxy) Sync(ctx context.Context) error { return p.books.write(ctx) }
+
+// Flush waits for the folds that are under way, and then syncs.
+func (p *Proxy) Flush(ctx context.Context) error {
+	if err := p.folds.wait(ctx); err != nil {
+		return err
+	}
+	return p.Sync(ctx)
+}
+
+// Close waits for folds until ctx ends, abandons the rest, and writes the last
+// ledger rows. Stop serving requests first. It closes neither store nor ledger.
+func (p *Proxy) Close(ctx context.Context) error {
+	err := p.folds.wait(ctx)
+	p.end()
+	p.watchers.Wait()
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	err = errors.Join(err, p.folds.wait(last), p.Sync(last))
+	if transport, ok := p.config.Transport.(*http.Transport); ok && transport != http.DefaultTransport {
+		transport.CloseIdleConnections()
+	}
+	return err
+}
+
+// tally counts running jobs. Unlike a sync.WaitGroup it may be waited on while
+// jobs are being added, and with a deadline.
+type tally struct {
+	mu      sync.Mutex
+	running int
+	idle    chan struct{}
+}
+
+func (t *tally) run(job func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.running++; t.running == 1 {
+		t.idle = make(chan struct{})
+	}
+	go func() {
+		job()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if t.running--; t.running == 0 {
+			close(t.idle)
+		}
+	}()
+}
+
+func (t *tally) wait(ctx context.Context) error {
+	t.mu.Lock()
+	running, idle := t.running, t.idle
+	t.mu.Unlock()
+	if running == 0 {
+		return nil
+	}
+	select {
+	case <-idle:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("folds are still running: %w", ctx.Err())
+	}
+}

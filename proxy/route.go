@@ -1,0 +1,194 @@
+package proxy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+const (
+	defaultRoute        = "default"
+	defaultKeep         = 3
+	defaultFoldAfter    = 16000
+	defaultFoldTimeout  = 5 * time.Minute
+	defaultRecallTokens = 2000
+	// Callers choose model names, so only this many are remembered for a route.
+	rememberedModels = 256
+)
+
+// route is a Route that has been checked, with what its endpoint has shown of itself.
+type route struct {
+	Route
+	name     string
+	upstream *url.URL
+	models   *lru.Cache[string, *model]
+}
+
+// model is what has been learnt of one model on one route.
+type model struct {
+	mu sync.Mutex
+	// window is what the server said, and is asked for again after windowUntil.
+	window      int
+	windowUntil time.Time
+	// Until these times, folds use the flat form, and without a schema.
+	flatUntil, noSchemaUntil time.Time
+	coldStarts               int
+	// warned has the time of the last warning on each subject.
+	warned map[string]time.Time
+}
+
+var routeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+func newRoutes(config Config) (map[string]*route, error) {
+	given := maps.Clone(config.Routes)
+	if _, named := given[defaultRoute]; named && config.Upstream != "" {
+		return nil, errors.New(`the route "default" is given twice: by upstream and under routes; remove one`)
+	}
+	if config.Upstream != "" || len(given) == 0 {
+		given = map[string]Route{defaultRoute: config.Route}
+		maps.Copy(given, config.Routes)
+	}
+	routes := make(map[string]*route, len(given))
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		r, err := newRoute(name, given[name], config)
+		if err != nil && name != defaultRoute {
+			err = fmt.Errorf("route %q: %w", name, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		routes[name] = r
+	}
+	return routes, nil
+}
+
+func newRoute(name string, settings Route, config Config) (*route, error) {
+	if !routeName.MatchString(name) {
+		return nil, errors.New("a route's name is up to 63 letters, digits, dots, dashes and underscores")
+	}
+	upstream, err := parseUpstream(settings.Upstream)
+	if err != nil {
+		return nil, err
+	}
+	if err := settings.check(); err != nil {
+		return nil, err
+	}
+	if _, err := config.Skills.Get(settings.Skill); err != nil {
+		return nil, err
+	}
+	settings.FoldAfter = cmp.Or(settings.FoldAfter, defaultFoldAfter)
+	settings.FoldTimeout = cmp.Or(settings.FoldTimeout, defaultFoldTimeout)
+	settings.RecallTokens = cmp.Or(settings.RecallTokens, defaultRecallTokens)
+	models, _ := lru.New[string, *model](rememberedModels) // fails only on a size below 1
+	return &route{Route: settings, name: name, upstream: upstream, models: models}, nil
+}
+
+func parseUpstream(text string) (*url.URL, error) {
+	const example = "give the base URL that your agent uses now, as in --upstream https://api.openai.com/v1"
+	if text == "" {
+		return nil, errors.New("no upstream: " + example)
+	}
+	// The URL is not quoted back, as it may hold a key.
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" {
+		return nil, errors.New("the upstream is not an http:// or https:// URL: " + example)
+	}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
+	if protocolFor(u.Path) != nil {
+		return nil, fmt.Errorf("the upstream's path %s names an endpoint: %s", u.Path, example)
+	}
+	return u, nil
+}
+
+func (r Route) check() error {
+	if err := r.Mode.check(); err != nil {
+		return err
+	}
+	if r.AB != nil && (*r.AB < 0 || *r.AB > 100) {
+		return fmt.Errorf("ab is %d; give the percentage of sessions to compact, from 0 to 100", *r.AB)
+	}
+	if r.ContextWindow > 0 && r.ContextWindow < 1024 {
+		return fmt.Errorf("context-window is %d; give it in tokens, at least 1024", r.ContextWindow)
+	}
+	counts := map[string]int{
+		"keep": *cmp.Or(r.Keep, new(0)), "pin": r.Pin, "fold-after": r.FoldAfter, "fold-timeout": int(r.FoldTimeout.Milliseconds()),
+		"context-window": r.ContextWindow, "recall-tokens": r.RecallTokens, "max-observation": r.MaxObservation,
+	}
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		if counts[name] < 0 {
+			return fmt.Errorf("%s is negative; give 0 or more", name)
+		}
+	}
+	return nil
+}
+
+func (m Mode) check() error {
+	if m != "" && m != ModeAuto && m != ModeStep && m != ModeOff {
+		return fmt.Errorf("unknown mode %q; use auto, step or off", string(m))
+	}
+	return nil
+}
+
+// target maps a path on the proxy to the upstream. The proxy's /v1 stands for
+// the upstream's base URL, and other paths lie beside it.
+func (r *route) target(path, query string) *url.URL {
+	u := *r.upstream
+	root := strings.TrimSuffix(u.Path, "/v1")
+	switch rest, versioned := strings.CutPrefix(path, "/v1"); {
+	case versioned && (rest == "" || rest[0] == '/'):
+		u.Path += rest
+	case root != "" && strings.HasPrefix(path, root+"/"):
+		u.Path = path
+	case path == "/chat/completions" || path == "/responses":
+		u.Path += path // the agent's base URL lacks /v1
+	default:
+		u.Path = root + path
+	}
+	own := u.Query()
+	if u.RawQuery = query; len(own) > 0 {
+		theirs := u.Query()
+		maps.DeleteFunc(own, func(name string, _ []string) bool { return theirs.Has(name) })
+		u.RawQuery = strings.Trim(query+"&"+own.Encode(), "&")
+	}
+	return &u
+}
+
+func (r *route) model(name string) *model {
+	m, ok := r.models.Get(name)
+	if !ok {
+		m = &model{warned: map[string]time.Time{}}
+		if earlier, raced, _ := r.models.PeekOrAdd(name, m); raced {
+			return earlier
+		}
+	}
+	return m
+}
+
+// coldStart counts one, and reports whether there have been enough to warn of.
+func (m *model) coldStart() bool {
+	m.mu.Lock()
+	m.coldStarts++
+	many := m.coldStarts%10 == 0
+	m.mu.Unlock()
+	return many && m.warnDue("cold starts")
+}
+
+// warnDue reports whether a subject has had no warning for ten minutes.
+func (m *model) warnDue(subject string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.warned[subject]) < 10*time.Minute {
+		return false
+	}
+	m.warned[subject] = time.Now()
+	return true
+}
