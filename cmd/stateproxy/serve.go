@@ -1,5 +1,47 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
 
-func serveCommand() *cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/stateproxy/stateproxy/internal/config"
+	"github.com/stateproxy/stateproxy/internal/server"
+	"github.com/stateproxy/stateproxy/internal/storage"
+)
+
+func serveCommand() *cobra.Command {
+	settings := config.New()
+	flags := settings.Flags()
+	cmd := &cobra.Command{
+		Use:   "serve --upstream URL",
+		Short: "Run the proxy",
+		Long: "Run the proxy. Point an agent's OPENAI_BASE_URL at http://" + config.DefaultListen + "/v1; its key passes through.\n\n" +
+			"Every flag is also a variable, such as STATEPROXY_FOLD_AFTER, and a key of the --config file.",
+		Example: "  stateproxy serve --upstream https://api.openai.com/v1",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := settings.Load(flags); err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			// A second signal then has its usual effect.
+			context.AfterFunc(ctx, stop)
+
+			log := server.NewLogger(cmd.ErrOrStderr(), settings)
+			s, err := server.Start(settings, log, nil)
+			if err != nil {
+				return err
+			}
+			log.Info("ready: set OPENAI_BASE_URL="+s.URL+"/v1", "console", s.AdminURL, "store", storage.Describe(settings.Store))
+			return s.Run(ctx)
+		},
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().AddFlagSet(flags)
+	return cmd
+}

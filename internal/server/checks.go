@@ -1,0 +1,52 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/internal/admin"
+	"github.com/stateproxy/stateproxy/internal/config"
+	"github.com/stateproxy/stateproxy/proxy"
+)
+
+func adminEnabled(s *config.Settings) bool { return s.AdminListen != "" && s.AdminListen != "off" }
+
+func allRoutes(c proxy.Config) []proxy.Route {
+	return append(slices.Collect(maps.Values(c.Routes)), c.Route)
+}
+
+func checkAccess(s *config.Settings, c proxy.Config, adminToken string) error {
+	if _, _, err := net.SplitHostPort(s.Listen); err != nil {
+		return fmt.Errorf("--listen: %w; write HOST:PORT, as in %s", err, config.DefaultListen)
+	}
+	holdsKey := slices.ContainsFunc(allRoutes(c), func(r proxy.Route) bool { return r.UpstreamKey != "" })
+	if holdsKey && len(c.ClientTokens) == 0 && !admin.IsLoopback(s.Listen) {
+		return errors.New("with --upstream-key, anyone who can reach " + s.Listen + " could spend it; set --client-token, or listen on loopback")
+	}
+	if !adminEnabled(s) {
+		return nil
+	}
+	return admin.CheckListen(s.AdminListen, adminToken)
+}
+
+// checkLoop catches the usual mistake at start-up: an OPENAI_BASE_URL that
+// already points here. The proxy refuses any other loop when a request makes it.
+func checkLoop(c proxy.Config, own net.Addr) error {
+	host, port, _ := net.SplitHostPort(own.String())
+	for _, route := range allRoutes(c) {
+		u, err := url.Parse(route.Upstream)
+		if err != nil || cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme]) != port {
+			continue
+		}
+		anywhere := net.ParseIP(host).IsUnspecified() && admin.IsLoopback(net.JoinHostPort(u.Hostname(), port))
+		if u.Hostname() == host || anywhere || u.Hostname() == "localhost" && host == "127.0.0.1" {
+			return fmt.Errorf("the upstream %s is this proxy's own address, which would loop; set --upstream to the provider's base URL", u.Host)
+		}
+	}
+	return nil
+}
