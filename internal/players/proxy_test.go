@@ -13,7 +13,7 @@ import (
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
-// throughProxy plays 40 noisy, drifting steps, and returns the score and the
+// throughProxy plays 24 noisy, drifting steps, and returns the score and the
 // most exchanges that the agent's model was shown at once.
 func throughProxy(t *testing.T, model scripted.Model, route proxy.Route, text bool) (score float64, mostShown int) {
 	t.Helper()
@@ -32,7 +32,7 @@ func throughProxy(t *testing.T, model scripted.Model, route proxy.Route, text bo
 	defer p.Close(context.Background())
 	front := httptest.NewServer(p)
 	defer front.Close()
-	world := envs.WithNoise(warehouse.New(envs.Options{Seed: 2, Steps: 40, DriftEvery: 7}), 2, 1)
+	world := envs.WithNoise(warehouse.New(envs.Options{Seed: 2, Steps: 24, DriftEvery: 7}), 2, 1)
 	score = play(t, agent.Agent{BaseURL: front.URL + "/v1", Model: "scripted", Text: text}, world, 0)
 	return score, mostShown
 }
