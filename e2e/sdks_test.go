@@ -1,0 +1,17 @@
+//go:build sdks
+
+package e2e
+
+import "testing"
+
+func TestOpenAISDKs(t *testing.T) {
+	var clients []client
+	for _, api := range []string{"chat", "responses"} {
+		for _, delivery := range []string{"whole", "stream"} {
+			clients = append(clients,
+				script("python/"+api+"/"+delivery, "openai-python", "agent.py", api, delivery),
+				script("node/"+api+"/"+delivery, "openai-node", "agent.ts", api, delivery))
+		}
+	}
+	runClients(t, sdkSteps, clients...)
+}

@@ -1,0 +1,91 @@
+package e2e
+
+import (
+	"bytes"
+	"io"
+	"log"
+	"maps"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// findLeak returns the text around the proxy's own words, or around a key of the
+// episode's patches.
+func findLeak(data []byte) []byte {
+	for _, word := range []string{"state_patch", "execution_state", factPrefix} {
+		if i := bytes.Index(data, []byte(word)); i >= 0 {
+			return data[max(i-80, 0):min(i+80, len(data))]
+		}
+	}
+	return nil
+}
+
+// tap stands between a client and the proxy. It reads both directions, because
+// a patch that was split over deltas shows whole only when the client echoes it.
+type tap struct {
+	forward *httputil.ReverseProxy
+	// tool tells the agent's main conversation from its side requests.
+	tool []byte
+
+	mu       sync.Mutex
+	sessions map[string]bool
+	leaked   []byte
+}
+
+func newTap(t *testing.T, origin, tool string) *tap {
+	t.Helper()
+	target, err := url.Parse(origin)
+	must(t, err)
+	forward := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, ErrorLog: log.New(io.Discard, "", 0)}
+	return &tap{forward: forward, tool: []byte(`"` + tool + `"`), sessions: map[string]bool{}}
+}
+
+func (p *tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	request, err := io.ReadAll(r.Body)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	r.Body = io.NopCloser(bytes.NewReader(request))
+	response := &copyingWriter{ResponseWriter: w}
+	// Deferred, because the forwarder panics when a client hangs up at the last event.
+	defer func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if bytes.Contains(request, p.tool) {
+			p.sessions[w.Header().Get("X-Stateproxy-Session")] = true
+		}
+		if p.leaked == nil {
+			p.leaked = findLeak(append(request, response.body...))
+		}
+	}()
+	p.forward.ServeHTTP(response, r)
+}
+
+func (p *tap) verify(t *testing.T, output string) {
+	t.Helper()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.sessions) != 1 || p.sessions[""] {
+		t.Errorf("the proxy saw sessions %q, want one", slices.Sorted(maps.Keys(p.sessions)))
+	}
+	if leaked := slices.Concat(p.leaked, findLeak([]byte(output))); len(leaked) > 0 {
+		t.Errorf("the client saw a patch: %s", leaked)
+	}
+}
+
+type copyingWriter struct {
+	http.ResponseWriter
+	body []byte
+}
+
+func (w *copyingWriter) Write(data []byte) (int, error) {
+	w.body = append(w.body, data...)
+	return w.ResponseWriter.Write(data)
+}
+
+func (w *copyingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
