@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/genai"
 )
 
 // Spans carry names and counts, and never a prompt, Σ or a key.
@@ -31,36 +32,73 @@ func (p *Proxy) propagate(ctx context.Context, header http.Header) {
 	}
 }
 
+// callSpan is the span of an upstream call.
+type callSpan struct {
+	trace.Span
+	proxy *Proxy
+	// parent, for the call that answers the agent, is the request's span.
+	parent trace.Span
+}
+
 func (p *Proxy) startSpan(ctx context.Context, name string, kind trace.SpanKind) (context.Context, trace.Span) {
 	if p.config.Tracer == nil {
 		return ctx, noop.Span{}
 	}
-	return p.config.Tracer.Start(ctx, name, trace.WithSpanKind(kind))
+	parent := trace.SpanFromContext(ctx)
+	ctx, span := p.config.Tracer.Start(ctx, name, trace.WithSpanKind(kind))
+	if kind == trace.SpanKindClient {
+		return ctx, callSpan{span, p, parent}
+	}
+	return ctx, span
 }
 
-// describe puts a ledger row on a span, under the GenAI semantic conventions.
-func describe(span trace.Span, row *baseline.Call, host string) {
+// describe puts a ledger row on the span of its call or, if the request failed
+// before any call, on that of the request.
+func describe(span trace.Span, row *baseline.Call, _ string) {
 	if !span.IsRecording() {
 		return
 	}
-	span.SetAttributes(
-		attribute.String("gen_ai.operation.name", "chat"),
-		attribute.String("gen_ai.provider.name", "openai"),
-		attribute.String("gen_ai.request.model", row.Model),
-		attribute.String("gen_ai.conversation.id", row.Session),
-		attribute.Int64("gen_ai.usage.input_tokens", row.Usage.Prompt),
-		attribute.Int64("gen_ai.usage.output_tokens", row.Usage.Output),
-		attribute.Int64("gen_ai.usage.cache_read.input_tokens", row.Usage.Cached),
-		attribute.String("server.address", host),
-		attribute.Int("http.response.status_code", row.Status),
-		attribute.String("stateproxy.call", string(row.Kind)),
+	describeOutcome(span, row)
+	call, isCall := span.(callSpan)
+	if !isCall {
+		return
+	}
+	span.SetAttributes(genai.Operation(row.Model, call.proxy.routes[row.Route].upstream)...)
+	span.SetAttributes(genai.Usage(row)...)
+	span.SetAttributes(attribute.String("stateproxy.call", string(row.Kind)))
+	if row.Status != 0 {
+		span.SetAttributes(attribute.Int("http.response.status_code", row.Status))
+	}
+	if row.Change != nil {
+		span.SetAttributes(attribute.String("stateproxy.patch", row.Change.Outcome))
+	}
+	if row.Kind == baseline.KindAgent {
+		describeOutcome(call.parent, row)
+		call.parent.SetAttributes(
+			attribute.Int("stateproxy.exchanges", row.Layout.Exchanges),
+			attribute.Int("stateproxy.exchanges_cut", row.Layout.Cut),
+			attribute.Int64("stateproxy.input_tokens", row.Usage.Prompt),
+			attribute.Int64("stateproxy.passthrough.input_tokens", row.Baseline.Prompt),
+		)
+	}
+}
+
+func describeOutcome(span trace.Span, row *baseline.Call) {
+	errorType := genai.ErrorType(row)
+	for _, a := range []attribute.KeyValue{
+		genai.Conversation.String(row.Session),
+		genai.Error.String(errorType),
 		attribute.String("stateproxy.route", row.Route),
 		attribute.String("stateproxy.mode", row.Mode),
+		attribute.String("stateproxy.arm", row.Arm),
 		attribute.String("stateproxy.reason", row.Reason),
-		attribute.Int64("stateproxy.passthrough.input_tokens", row.Baseline.Prompt),
-	)
-	if row.Failed || row.Status >= http.StatusBadRequest {
-		span.SetAttributes(attribute.String("error.type", "upstream_error"))
+	} {
+		if a.Value.AsString() != "" {
+			span.SetAttributes(a)
+		}
+	}
+	if errorType != "" {
+		// No description: providers quote prompts and keys in their errors.
 		span.SetStatus(codes.Error, "")
 	}
 }

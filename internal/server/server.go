@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"time"
 
+	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/admin"
 	"github.com/stateproxy/stateproxy/internal/config"
 	"github.com/stateproxy/stateproxy/internal/storage"
+	"github.com/stateproxy/stateproxy/internal/telemetry"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -61,6 +64,10 @@ func (s *Server) start(adjust func(*proxy.Config)) error {
 	if adjust != nil {
 		adjust(&c)
 	}
+	metrics, err := s.instrument(&c)
+	if err != nil {
+		return err
+	}
 	if s.Proxy, err = proxy.New(c); err != nil {
 		return err
 	}
@@ -79,12 +86,36 @@ func (s *Server) start(adjust func(*proxy.Config)) error {
 		s.AdminURL = s.admin.url
 		s.admin.serve(admin.Handler(admin.Options{
 			Store: s.Backend, Ledger: s.Backend, Skills: c.Skills, Token: adminToken, Listen: s.settings.AdminListen,
-			Flush: func(ctx context.Context) { _ = s.Proxy.Sync(ctx) }, // the request itself reports a store that is down
+			Flush:   func(ctx context.Context) { _ = s.Proxy.Sync(ctx) }, // the request itself reports a store that is down
+			Metrics: metrics,
 		}), s.failed)
 	}
 	s.URL = s.agents.url
 	s.agents.serve(s.Proxy, s.failed)
 	return nil
+}
+
+// instrument adds telemetry to the hooks that c has, and returns /metrics.
+func (s *Server) instrument(c *proxy.Config) (http.Handler, error) {
+	upstreams := map[string]string{"default": c.Upstream}
+	for name, route := range c.Routes {
+		upstreams[name] = route.Upstream
+	}
+	t, err := telemetry.Start(context.Background(), s.log, upstreams)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, t.Stop)
+	if c.Tracer == nil {
+		c.Tracer = t.Tracer
+	}
+	earlier := c.OnCall
+	c.OnCall = func(row baseline.Call) {
+		if t.OnCall(row); earlier != nil {
+			earlier(row)
+		}
+	}
+	return t.Metrics, nil
 }
 
 // Run serves until ctx ends or a listener fails, and then drains.
