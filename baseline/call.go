@@ -139,6 +139,6 @@ type Change struct {
 	// Rejected is what the model wrote, which need not be JSON.
 	Rejected   string   `json:"rejected,omitzero"`
 	Violations []string `json:"violations,omitzero"`
-	// Fault classes a rejection: syntax, schema, size, immutable, wipe, secret.
+	// Fault classes a rejection: syntax, schema, size, immutable, wipe, secret or reducer.
 	Fault string `json:"fault,omitzero"`
 }

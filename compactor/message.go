@@ -88,6 +88,10 @@ type Message struct {
 func Summarize(c Content) *Summary {
 	s := &Summary{Role: c.Role, Joins: c.Joins, Signed: c.Signed, Permanent: c.Permanent, CacheMarks: c.CacheMarks, HasOpaque: len(c.Opaque) > 0}
 	text, reminders := splitReminders(c.Text)
+	// Some agents echo a reply's reasoning as part of its text.
+	if _, after, closed := strings.Cut(text, "</think>"); c.Role == Assistant && strings.HasPrefix(text, "<think>") && closed {
+		text = strings.TrimSpace(after)
+	}
 	fields := []string{string(c.Role), c.Name, text}
 	for _, opaque := range c.Opaque {
 		fields = append(fields, string(rawjson.Canonical(nil, opaque)))

@@ -137,6 +137,9 @@ func (t *turn) repairInline(ctx context.Context, reply *modelReply, patch string
 // repair asks for a rejected patch again, and returns the one that was applied.
 func (v *view) repair(ctx context.Context, form foldForm, patch string, rejected *baseline.Change, through int) (string, error) {
 	for range maxRepairs {
+		if rejected.Fault == contract.FaultReducer {
+			break // no patch can mend that
+		}
 		answer, change, err := v.askForPatch(ctx, form.repairing(patch, rejected.Violations), baseline.KindRepair, through)
 		switch {
 		case err != nil && change == nil:

@@ -16,6 +16,7 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/meter"
+	"github.com/stateproxy/stateproxy/internal/rawjson"
 	"github.com/stateproxy/stateproxy/internal/window"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/tokenize"
@@ -158,11 +159,16 @@ func (t *turn) send(ctx context.Context) (*modelReply, error) {
 		}
 		return c.flush()
 	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A body that was cut short cannot be cleaned, and may hold a patch.
+	if errors.Is(err, errReportedFault) && !streamed && options.NewFilter != nil && !rawjson.Valid(c.out.Bytes()) {
+		c.out.Reset()
+		err = errEndedEarly
+	}
 	if err != nil {
 		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	return t.readReply(c.relay.Reply(), options.Parameter), nil
 }
 

@@ -110,7 +110,7 @@ func (t *turn) advance() {
 }
 
 func (t *turn) commit(ctx context.Context, reply *modelReply, echoes [][]compactor.Content) (key session.Key) {
-	head := &session.Checkpoint{Session: t.session, Arm: t.arm, Fold: t.pending}
+	head := &session.Checkpoint{Session: t.session, Arm: t.arm, Fold: t.pending, Lineage: session.Lineage{Patchable: t.plan.inline}}
 	if head.Arm == "" {
 		head.Arm = t.found.Arm // one forced request does not take a session out of its arm
 	}

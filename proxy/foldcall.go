@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -41,23 +40,17 @@ var answerSchema = []byte(`{"type":"object","properties":{"state_patch":{"type":
 // foldForm is a request for a patch and nothing else.
 type foldForm struct {
 	model string
-	// A flat form has system and user. The other extends the planned request by extra.
-	system, user, action string
-	extra                []contract.Quote
+	// A flat form is system and user alone. Without system, user closes the planned request.
+	system, user string
+	// action is the reply that a patch under repair came with.
+	action string
 }
 
 func (f foldForm) flat() bool { return f.system != "" }
 
 // repairing returns the form that asks for patch again.
 func (f foldForm) repairing(patch string, violations []string) foldForm {
-	text := contract.Repair(f.action, patch, violations)
-	if f.flat() {
-		f.user += text
-		return f
-	}
-	f.extra = append(slices.Clone(f.extra),
-		contract.Quote{Source: string(compactor.Assistant), Text: `{"` + contract.PatchName + `":` + patch + "}"},
-		contract.Quote{Source: string(compactor.User), Text: strings.TrimSpace(text)})
+	f.user += contract.Repair(f.action, patch, violations)
 	return f
 }
 
@@ -69,7 +62,7 @@ func (v *view) foldPrompt(through int) contract.Fold {
 // cachedForm extends the planned request, so that it reads that request's cache.
 func (v *view) cachedForm() foldForm {
 	closing := v.foldPrompt(v.request.Len()).Closing(v.plan.edit.Notes != "")
-	return foldForm{model: v.modelName, extra: []contract.Quote{{Source: string(compactor.User), Text: closing}}}
+	return foldForm{model: v.modelName, user: closing}
 }
 
 func (v *view) flatForm(model string, quotes []contract.Quote, through int, action string) foldForm {
@@ -109,12 +102,8 @@ func (v *view) encode(f foldForm, schema bool) (body []byte, tokens, repeats int
 		return protocol.Flat(f.model, f.system, f.user, constraint), tokenize.Count(f.system) + tokenize.Count(f.user), 0
 	}
 	edit := v.plan.edit
-	edit.Fold, edit.Extra, tokens = true, nil, v.sentTokens()
-	for _, message := range f.extra {
-		edit.Extra = append(edit.Extra, protocol.Message(compactor.Role(message.Source), message.Text))
-		tokens += tokenize.Count(message.Text)
-	}
-	return v.request.Rewrite(edit), tokens, min(v.sentTokens(), int(float64(v.Meter.Sent)/v.Meter.Scale()))
+	edit.Fold, edit.Extra = true, [][]byte{protocol.Message(compactor.User, f.user)}
+	return v.request.Rewrite(edit), v.sentTokens() + tokenize.Count(f.user), min(v.sentTokens(), int(float64(v.Meter.Sent)/v.Meter.Scale()))
 }
 
 // askForPatch makes a fold or repair call, and applies its answer. change is

@@ -50,7 +50,7 @@ func (r *refusal) object() []byte {
 }
 
 var (
-	errEndedEarly    = errors.New("the stream ended before the reply did")
+	errEndedEarly    = errors.New("the reply was cut short")
 	errReportedFault = errors.New("the upstream reported an error in its reply")
 )
 

@@ -54,6 +54,9 @@ type Lineage struct {
 	Environment string   `json:"environment,omitzero"`
 	// Proof is a digest of the last long tool-call id that the proxy saw issued.
 	Proof string `json:"proof,omitzero"`
+	// Patchable is set where the reply was asked for a patch, so that Σ holds
+	// only after that very reply.
+	Patchable bool `json:"patchable,omitzero"`
 	// Ambiguous is set once two conversations have shown the same proof.
 	Ambiguous bool `json:"ambiguous,omitzero"`
 	// Crossed is set once Σ may derive from an earlier environment.

@@ -24,7 +24,7 @@ func (f *Found) HasCrossed() bool { return f.Crossed || f.Parent != nil && f.Par
 // key. replies are the forms in which the agent may echo that reply. Commit may
 // change head.Session: twins share one until they part.
 func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, replies []session.Turn, head *session.Checkpoint, state State) session.Key {
-	head.Lineage = session.Lineage{Environment: c.Chain.Environment(c.Chain.Len()), Crossed: found.HasCrossed()}
+	head.Lineage.Environment, head.Lineage.Crossed = c.Chain.Environment(c.Chain.Len()), found.HasCrossed()
 	keys, plain := c.name(head, found, replies)
 	key := keys[0]
 	if head.StateAt = state.Key; state.JSON != nil && (state.Key == "" || state.Key == key || time.Since(time.Unix(state.Written, 0)) > refreshAge) {
@@ -36,7 +36,7 @@ func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, rep
 		heir := session.Write{Key: c.heirKey(found.ParentKey), Checkpoint: &session.Checkpoint{
 			Session: head.Session, Covers: c.Chain.History(c.Chain.Len()), Lineage: session.Lineage{Heir: key},
 		}}
-		if found.Parent.Lineage.Shared {
+		if found.hasTwins {
 			t.claim(ctx, heir, head)
 		} else {
 			writes = append(writes, heir)
@@ -45,9 +45,12 @@ func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, rep
 	for _, alias := range keys[1:] {
 		writes = append(writes, session.Write{Key: alias, Checkpoint: &session.Checkpoint{Session: head.Session, Lineage: session.Lineage{AliasOf: key}}})
 	}
-	if t.Put(ctx, writes...)[0] {
+	switch stale := t.Put(ctx, writes...); {
+	case stale[0]:
 		key = t.settle(ctx, c, key, plain, head)
 		keys = []session.Key{key}
+	case len(keys) > 1 && stale[len(stale)-1]:
+		t.share(ctx, keys[len(keys)-1])
 	}
 
 	for _, old := range found.parentKeys {
@@ -78,7 +81,7 @@ func (c *Conversation) name(head *session.Checkpoint, found *Found, replies []se
 			head.Lineage.Proof, plain = proof, all[len(all)-1]
 		}
 		names := all[:1:1]
-		if !head.Lineage.Crossed {
+		if head.Lineage.Patchable && !head.Lineage.Crossed {
 			names = append(names, all[len(all)-1])
 		}
 		for _, name := range names {
@@ -87,7 +90,18 @@ func (c *Conversation) name(head *session.Checkpoint, found *Found, replies []se
 			}
 		}
 	}
+	if !head.Lineage.Patchable && !head.Lineage.Crossed {
+		keys = append(keys, c.requestKey(c.Chain.Len()))
+	}
 	return keys, plain
+}
+
+// share notes that a second reply has wanted an alias.
+func (t *Tracker) share(ctx context.Context, key session.Key) {
+	if alias := t.Get(ctx, key)[0]; alias != nil && !alias.Lineage.Shared {
+		alias.Lineage.Shared = true
+		t.Put(ctx, session.Write{Key: key, Checkpoint: alias})
+	}
 }
 
 // claim makes head the heir of a shared checkpoint, or else starts a new session.

@@ -54,9 +54,10 @@ type Found struct {
 	// Fold is the record that Parent's fold has left, if it has ended.
 	Fold *session.Checkpoint
 
-	// mayHaveTwins is set where nothing but its history identifies Parent.
-	mayHaveTwins bool
-	parentKeys   []session.Key
+	// mayHaveTwins is set where nothing but its history identified Parent, and
+	// hasTwins where that history has been seen twice.
+	mayHaveTwins, hasTwins bool
+	parentKeys             []session.Key
 }
 
 // lookup is one search, with the records that it has read.
@@ -106,9 +107,13 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 	}
 	candidates := make([]candidate, 0, last-first+1)
 	var keys []session.Key
+	request := l.requestKey(l.Chain.Len() - 1)
 	for p := last; p >= first; p-- {
 		point := l.Chain.Point(p)
 		here := l.keysAt(point, point.Proof())
+		if p == l.Chain.Len() {
+			here = append(here, request)
+		}
 		candidates, keys = append(candidates, candidate{point, here}), append(keys, here...)
 	}
 	l.fetch(ctx, append(keys, l.hints(candidates[0].keys)...)...)
@@ -118,14 +123,18 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 			if record == nil {
 				continue
 			}
-			if continues(record, c.point) {
+			// A checkpoint that a patch could have shaped has no request key, but may have replaced one that did.
+			if continues(record, c.point) || name == request && !record.Lineage.Patchable && record.Lineage.Environment == c.point.Environment {
 				l.Parent, l.ParentKey, l.parentKeys = record, key, c.keys
-				l.Session, l.Arm = record.Session, record.Arm
+				l.mayHaveTwins = !l.Named && l.Session == "" && (record.Lineage.Proof == "" || key != name)
+				l.hasTwins = record.Lineage.Shared || l.records[name] != nil && l.records[name].Lineage.Shared
+				if l.Session == "" {
+					l.Session, l.Arm = record.Session, record.Arm
+				}
 				l.Extends, l.Crossed = last-i == l.Chain.Len(), record.Lineage.Environment != c.point.Environment
-				l.mayHaveTwins = !l.Named && record.Lineage.Proof == ""
 				return
 			}
-			if l.Session == "" && !record.Lineage.Ambiguous {
+			if l.Session == "" && key == name && !record.Lineage.Ambiguous {
 				l.Session, l.Arm = record.Session, record.Arm
 			}
 		}
@@ -180,7 +189,7 @@ func (l *lookup) resolveState(ctx context.Context) {
 
 // leaveTwin ends the sharing of a session where this history has parted from its twin's.
 func (l *lookup) leaveTwin(ctx context.Context) {
-	if !l.Extends || !l.mayHaveTwins || !l.Parent.Lineage.Shared {
+	if !l.Extends || !l.mayHaveTwins || !l.hasTwins {
 		return
 	}
 	if heir := l.Get(ctx, l.heirKey(l.ParentKey))[0]; heir != nil && heir.Covers != l.Chain.History(l.Chain.Len()) {

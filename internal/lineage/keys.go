@@ -4,8 +4,11 @@
 // A checkpoint is stored under the most telling key that its conversation
 // offers: a provider's long tool-call id, the agent's session header, a short
 // id, or the history and environment alone. Only the first two are proof of
-// one conversation, so only they leave the environment out. The last always
-// exists too, as an alias, for agents that rewrite ids.
+// one conversation, so only they leave the environment out.
+//
+// An alias serves agents that alter the reply when they echo it. If the reply
+// could carry a patch, the alias is the last of those keys, which ignores only
+// ids. Otherwise it is the request's own hash, which ignores the whole reply.
 package lineage
 
 import (
@@ -56,6 +59,11 @@ func (c *Conversation) keysAt(p session.Point, proof string) []session.Key {
 		keys = append(keys, c.Chain.Key("id", p.CallID, p.Chain, p.Environment))
 	}
 	return append(keys, c.Chain.Key("plain", p.Chain, p.Environment))
+}
+
+// requestKey names the answer, whatever it was, to the history through position p.
+func (c *Conversation) requestKey(p int) session.Key {
+	return c.Chain.Key("request", c.Chain.History(p), c.Chain.Environment(p))
 }
 
 func (c *Conversation) heirKey(parent session.Key) session.Key {

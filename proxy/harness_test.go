@@ -1,0 +1,412 @@
+package proxy_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/proxy"
+	"github.com/stateproxy/stateproxy/session/memory"
+)
+
+// rig is a proxy between test agents and the strict upstream, over real HTTP.
+type rig struct {
+	t        *testing.T
+	upstream *scripted.Upstream
+	config   proxy.Config
+	proxy    *proxy.Proxy
+	url      string
+
+	mu       sync.Mutex
+	model    scripted.Model
+	requests []*scripted.Request
+	rows     []baseline.Call
+	log      bytes.Buffer
+	proxies  []*proxy.Proxy
+}
+
+func newRig(t *testing.T, config proxy.Config, options scripted.Options) *rig {
+	t.Helper()
+	r := &rig{t: t, model: diligent}
+	r.upstream = scripted.New(func(request *scripted.Request) scripted.Reply {
+		request.State() // its reading is lazy, and must not race with the test's
+		r.mu.Lock()
+		r.requests = append(r.requests, request)
+		model := r.model
+		r.mu.Unlock()
+		return model(request)
+	}, options)
+	server := httptest.NewServer(r.upstream)
+	t.Cleanup(server.Close)
+	config.Upstream = server.URL + "/v1"
+	if config.Store == nil {
+		config.Store = memory.New(time.Hour)
+	}
+	config.Logger = slog.New(slog.NewTextHandler(r, nil))
+	config.OnCall = func(row baseline.Call) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.rows = append(r.rows, row)
+	}
+	r.config = config
+	r.proxy, r.url = r.replica()
+	return r
+}
+
+func stepRig(t *testing.T, keep int) *rig {
+	return newRig(t, proxy.Config{Route: proxy.Route{Mode: proxy.ModeStep, Keep: &keep}}, scripted.Options{})
+}
+
+// autoRig folds every dozen exchanges or so, if they are padded to 300 words.
+func autoRig(t *testing.T) *rig {
+	return newRig(t, proxy.Config{Route: proxy.Route{FoldAfter: 2000}}, scripted.Options{Cache: scripted.CacheReported})
+}
+
+// replica starts another proxy, with nothing in common but the store.
+func (r *rig) replica() (*proxy.Proxy, string) {
+	p, err := proxy.New(r.config)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	server := httptest.NewServer(p)
+	r.t.Cleanup(func() {
+		server.Close()
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = p.Close(ctx)
+	})
+	r.proxies = append(r.proxies, p)
+	return p, server.URL
+}
+
+func (r *rig) Write(line []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.Write(line)
+}
+
+func (r *rig) logged() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.String()
+}
+
+func (r *rig) use(model scripted.Model) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.model = model
+}
+
+func (r *rig) seen(purposes ...string) []*scripted.Request {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.requests), func(q *scripted.Request) bool { return !slices.Contains(purposes, q.Purpose) })
+}
+
+// last is the latest of the agents' own requests, as the upstream got it.
+func (r *rig) last() *scripted.Request {
+	requests := r.seen(scripted.PurposeAgent)
+	return requests[len(requests)-1]
+}
+
+func (r *rig) ledger(kind baseline.Kind) []baseline.Call {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.rows), func(row baseline.Call) bool { return row.Kind != kind })
+}
+
+func (r *rig) flush() {
+	for _, p := range r.proxies {
+		_ = p.Flush(r.t.Context()) // an outage of the ledger is some tests' subject
+	}
+}
+
+func (r *rig) noRefusals() {
+	r.t.Helper()
+	if refusals := r.upstream.Refusals(); len(refusals) > 0 {
+		r.t.Fatalf("the upstream refused %d requests, the first with %v", len(refusals), refusals[0])
+	}
+}
+
+var factPattern = regexp.MustCompile(`fact_[a-z0-9]+_\d+`)
+
+// factsPatch saves the facts in the exchanges that Σ lacks.
+func factsPatch(r *scripted.Request) string {
+	facts := map[string]string{}
+	for _, exchange := range r.Uncovered() {
+		for _, fact := range factPattern.FindAllString(exchange.Observation(), -1) {
+			facts[fact] = "seen"
+		}
+	}
+	patch, _ := json.Marshal(map[string]any{"facts": facts, "next": "PRIVATE </state_patch> \"é\""})
+	return string(patch)
+}
+
+func act(r *scripted.Request) scripted.Reply {
+	if len(r.Tools) == 0 {
+		return scripted.Reply{Text: fmt.Sprintf("look at <b>%d</b>", r.Step())}
+	}
+	return scripted.Reply{Calls: []scripted.Call{{Name: "look", Arguments: fmt.Sprintf(`{"at":"place %d"}`, r.Step())}}}
+}
+
+func diligent(r *scripted.Request) scripted.Reply { return r.WithPatch(act(r), factsPatch(r)) }
+
+type object = map[string]any
+
+// agent resends its whole history, and plants a fact in every observation.
+type agent struct {
+	rig *rig
+	url string
+	// name marks its facts.
+	name, key, system       string
+	text, stream, responses bool
+	padding                 int
+	header                  http.Header
+	extra                   object
+
+	// turns holds the messages of the task, and then of each exchange.
+	turns   [][]object
+	planted int
+	sent    []byte
+	session string
+	action  string
+}
+
+func (r *rig) agent(name string) *agent {
+	return &agent{
+		rig: r, url: r.url, name: name, key: "sk-test-0123456789abcdef", system: "You explore.", header: http.Header{}, extra: object{},
+		turns: [][]object{{{"role": "user", "content": "hi"}}},
+	}
+}
+
+// fork copies the agent as it was after the given number of exchanges.
+func (a *agent) fork(name string, exchanges int) *agent {
+	b := *a
+	b.name, b.turns, b.header = name, slices.Clone(a.turns[:exchanges+1]), a.header.Clone()
+	return &b
+}
+
+func (a *agent) body() []byte {
+	body := object{"model": "test-model", "stream": a.stream}
+	messages := append([]object{{"role": "system", "content": a.system}}, slices.Concat(a.turns...)...)
+	function := object{"name": "look", "parameters": object{"type": "object", "properties": object{"at": object{"type": "string"}}}}
+	tool := object{"type": "function", "function": function}
+	if a.responses {
+		function["type"], tool, body["input"], body["store"] = "function", function, messages, false
+	} else if body["messages"] = messages; a.stream {
+		body["stream_options"] = object{"include_usage": true}
+	}
+	if !a.text {
+		body["tools"] = []object{tool}
+	}
+	for name, value := range a.extra {
+		body[name] = value
+	}
+	encoded, _ := json.Marshal(body)
+	return encoded
+}
+
+type answer struct {
+	status int
+	header http.Header
+	raw    string
+	// items are the reply's messages. whole is false if it broke off.
+	items []object
+	whole bool
+}
+
+func (a *agent) post(ctx context.Context) (*http.Response, error) {
+	path := "/v1/chat/completions"
+	if a.responses {
+		path = "/v1/responses"
+	}
+	a.sent = a.body()
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, a.url+path, bytes.NewReader(a.sent))
+	request.Header = a.header.Clone()
+	request.Header.Set("Authorization", "Bearer "+a.key)
+	return http.DefaultClient.Do(request)
+}
+
+func (a *agent) ask() answer {
+	a.rig.t.Helper()
+	response, err := a.post(a.rig.t.Context())
+	if err != nil {
+		return answer{raw: err.Error()}
+	}
+	defer response.Body.Close()
+	raw, err := io.ReadAll(response.Body)
+	got := answer{status: response.StatusCode, header: response.Header, raw: string(raw)}
+	for _, secret := range []string{"state_p", "PRIVATE", "facts", "<recall"} {
+		if got.status == http.StatusOK && strings.Contains(got.raw, secret) {
+			a.rig.t.Fatalf("%q reached the agent:\n%s", secret, raw)
+		}
+	}
+	if err == nil && got.status == http.StatusOK {
+		got.items, got.whole = a.parse(raw)
+	}
+	a.session, a.action = response.Header.Get("X-Stateproxy-Session"), response.Header.Get("X-Stateproxy-Action")
+	return got
+}
+
+func (a *agent) parse(raw []byte) (items []object, whole bool) {
+	type event struct {
+		Type     string
+		Error    any
+		Output   []object
+		Response struct{ Output []object }
+		Choices  []struct {
+			Message object
+			Finish  string `json:"finish_reason"`
+			Delta   struct {
+				Content string
+				Calls   []object `json:"tool_calls"`
+			}
+		}
+	}
+	if !a.stream {
+		var e event
+		if json.Unmarshal(raw, &e) != nil {
+			return nil, false
+		}
+		if a.responses {
+			return e.Output, true
+		}
+		return []object{e.Choices[0].Message}, true
+	}
+	message, calls, text := object{"role": "assistant"}, []any{}, ""
+	for line := range strings.Lines(string(raw)) {
+		var e event
+		if data, ok := strings.CutPrefix(line, "data: "); !ok || json.Unmarshal([]byte(data), &e) != nil {
+			continue
+		}
+		if e.Error != nil || e.Type == "response.completed" {
+			return e.Response.Output, e.Error == nil
+		}
+		for _, choice := range e.Choices {
+			text, whole = text+choice.Delta.Content, whole || choice.Finish != ""
+			for _, delta := range choice.Delta.Calls {
+				index := int(delta["index"].(float64))
+				if delete(delta, "index"); index == len(calls) {
+					calls = append(calls, delta)
+					continue
+				}
+				function := calls[index].(object)["function"].(object)
+				function["arguments"] = function["arguments"].(string) + delta["function"].(object)["arguments"].(string)
+			}
+		}
+	}
+	if message["content"] = text; len(calls) > 0 {
+		message["tool_calls"] = calls
+	}
+	return []object{message}, whole
+}
+
+func (a *agent) observation() string {
+	a.planted++
+	return fmt.Sprintf("You find fact_%s_%d.%s", a.name, a.planted, strings.Repeat(" dust", a.padding))
+}
+
+// accept adds a reply to the history, with an observation for each call.
+func (a *agent) accept(got answer) {
+	turn := slices.Clone(got.items)
+	for _, item := range got.items {
+		calls, _ := item["tool_calls"].([]any)
+		for _, call := range calls {
+			turn = append(turn, object{"role": "tool", "tool_call_id": call.(object)["id"], "content": a.observation()})
+		}
+		if item["type"] == "function_call" {
+			turn = append(turn, object{"type": "function_call_output", "call_id": item["call_id"], "output": a.observation()})
+		}
+	}
+	if len(turn) == len(got.items) {
+		turn = append(turn, object{"role": "user", "content": a.observation()})
+	}
+	a.turns = append(a.turns, turn)
+}
+
+// step takes one step, lets any fold land, and checks that nothing was lost.
+func (a *agent) step() answer {
+	a.rig.t.Helper()
+	got := a.ask()
+	if !got.whole {
+		a.rig.t.Fatalf("step %d: status %d: %s", len(a.turns), got.status, got.raw)
+	}
+	a.checkFacts()
+	a.accept(got)
+	a.rig.flush()
+	return got
+}
+
+func (a *agent) run(steps int) {
+	a.rig.t.Helper()
+	for range steps {
+		a.step()
+	}
+}
+
+func distinctFacts(text string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(factPattern.FindAllString(text, -1))))
+}
+
+// checkFacts demands of the upstream's last request this history's facts, and no others.
+func (a *agent) checkFacts() {
+	a.rig.t.Helper()
+	last := a.rig.last()
+	shown := last.State()
+	for _, exchange := range last.Exchanges() {
+		shown += " " + exchange.Observation()
+	}
+	if want, got := distinctFacts(string(a.sent)), distinctFacts(shown); !slices.Equal(want, got) {
+		a.rig.t.Fatalf("agent %s, step %d: Σ and the prompt hold\n%v, want\n%v", a.name, len(a.turns), got, want)
+	}
+}
+
+// shapes runs a test for each kind of agent.
+func shapes(t *testing.T, test func(t *testing.T, shape func(*agent) *agent)) {
+	for i := range 8 {
+		responses, text, stream := i&4 != 0, i&2 != 0, i&1 != 0
+		t.Run(fmt.Sprintf("responses=%v,text=%v,stream=%v", responses, text, stream), func(t *testing.T) {
+			t.Parallel()
+			test(t, func(a *agent) *agent {
+				a.responses, a.text, a.stream = responses, text, stream
+				return a
+			})
+		})
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, what, text, want string) {
+	t.Helper()
+	if !strings.Contains(text, want) {
+		t.Fatalf("%s lacks %q:\n%s", what, want, text)
+	}
+}
+
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
