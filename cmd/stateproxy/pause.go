@@ -36,8 +36,8 @@ func pauseSwitch(pause bool, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = access.run(func(cmd *cobra.Command, _ []string, service sessions.Service) error {
 		route = cmp.Or(route, session.AllRoutes)
-		if _, known := access.routes[route]; pause && access.config != "" && !known && route != "default" && route != session.AllRoutes {
-			return fmt.Errorf("%s has no route %q; leave --route out to pause every route", access.config, route)
+		if _, known := access.Routes[route]; pause && access.File != "" && !known && route != "default" && route != session.AllRoutes {
+			return fmt.Errorf("%s has no route %q; leave --route out to pause every route", access.File, route)
 		}
 		if err := service.Store.SetPaused(cmd.Context(), route, pause); err != nil {
 			return err
@@ -55,7 +55,7 @@ func pauseSwitch(pause bool, cmd *cobra.Command) *cobra.Command {
 		case len(paused) == 0:
 			status = "No route is paused"
 		}
-		return access.print(cmd, map[string]any{"paused": paused}, "%s (store %s).", status, storage.Describe(access.store))
+		return access.print(cmd, map[string]any{"paused": paused}, "%s (store %s).", status, storage.Describe(access.Store))
 	})
 	return cmd
 }

@@ -22,9 +22,7 @@ func sessionsCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	access.addFlags(cmd)
-	cmd.PersistentFlags().StringSliceVar(&access.skills, "skills-dir", nil, "folders of the server's own skills (default: STATEPROXY_SKILLS_DIR, then the config file's)")
-	cmd.PersistentFlags().StringVar(&access.ttl, "ttl", "", "expiry of what is written (default: STATEPROXY_TTL, the config file's, then 168h)")
+	access.addFlags(cmd, "skills-dir", "ttl")
 	cmd.AddCommand(
 		sessionsList(access), sessionsShow(access), sessionsLog(access), sessionsExport(access),
 		sessionsImport(access), sessionsEdit(access), sessionsRemove(access), sessionsOutcome(access))

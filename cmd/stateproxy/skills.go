@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,7 @@ func skillsCommand() *cobra.Command {
 	}
 	cmd.PersistentFlags().BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	list, show, pack := f.listCommand(), f.showCommand(), f.packCommand()
-	fromEnvironment := folderList(os.Getenv("STATEPROXY_SKILLS_DIR"))
+	fromEnvironment := strings.FieldsFunc(os.Getenv("STATEPROXY_SKILLS_DIR"), func(r rune) bool { return r == ',' })
 	for _, loader := range []*cobra.Command{list, show, pack} {
 		loader.Flags().StringSliceVar(&f.dirs, "skills-dir", fromEnvironment, "also load the skill, or the skills, in this `folder`")
 	}

@@ -1,0 +1,87 @@
+package proxy_test
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/proxy"
+)
+
+// timedRecorder notes when the status came, and the longest silence after it.
+type timedRecorder struct {
+	*httptest.ResponseRecorder
+	start, last     time.Time
+	status, silence time.Duration
+}
+
+func (r *timedRecorder) WriteHeader(code int) {
+	r.status, r.last = time.Since(r.start), time.Now()
+	r.ResponseRecorder.WriteHeader(code)
+}
+
+func (r *timedRecorder) Write(p []byte) (int, error) {
+	r.silence, r.last = max(r.silence, time.Since(r.last)), time.Now()
+	return r.ResponseRecorder.Write(p)
+}
+
+// The clock in these tests is synctest's, so the minutes are exact and take no time.
+func TestAStreamStaysAliveOnlyWhileTheProxyHoldsIt(t *testing.T) {
+	const wait = 200 * time.Second
+	for name, c := range map[string]struct {
+		slow            string
+		exchanges       int
+		patch           string
+		stallAt         int
+		status, silence time.Duration
+	}{
+		"during a repair":                {slow: scripted.PurposeRepair, patch: `{"goal":7}`, silence: 10 * time.Second},
+		"during a fold, after a minute":  {slow: scripted.PurposeFold, exchanges: 9, status: time.Minute, silence: 10 * time.Second},
+		"not before the upstream status": {slow: scripted.PurposeAgent, status: wait},
+		"not for a silent upstream":      {slow: scripted.PurposeAgent, stallAt: 1, silence: wait - 10*time.Second},
+	} {
+		for _, responses := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s,responses=%v", name, responses), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					upstream := scripted.New(func(q *scripted.Request) scripted.Reply {
+						reply := diligent(q)
+						if q.Purpose == c.slow {
+							reply.Stall, reply.StallAt = wait, c.stallAt
+						} else if c.patch != "" {
+							reply = q.WithPatch(act(q), c.patch)
+						}
+						return reply
+					}, scripted.Options{})
+					p, err := proxy.Wrap(upstream, stepConfig(nil))
+					if err != nil {
+						t.Fatal(err)
+					}
+					defer p.Close(t.Context())
+					a := (&rig{}).agent("a")
+					a.stream, a.responses = true, responses
+					for range c.exchanges {
+						a.accept(answer{items: []object{{"role": "assistant", "content": "look"}}})
+					}
+					path := map[bool]string{false: "/v1/chat/completions", true: "/v1/responses"}[responses]
+					w := &timedRecorder{ResponseRecorder: httptest.NewRecorder(), start: time.Now()}
+					p.ServeHTTP(w, httptest.NewRequest(http.MethodPost, path, bytes.NewReader(a.body())))
+
+					_, whole := a.parse(w.Body.Bytes())
+					equal(t, "whole", whole, true)
+					equal(t, "wait for the status", w.status, c.status)
+					equal(t, "longest silence", w.silence, c.silence)
+					equal(t, "comments", strings.Contains("\n"+w.Body.String(), "\n:"), false)
+					if responses {
+						equal(t, "opening events", strings.Count(w.Body.String(), "event: response.created"), 1)
+					}
+				})
+			})
+		}
+	}
+}
