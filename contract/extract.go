@@ -27,10 +27,12 @@ func TakeArgument(arguments, parameter string) (rest, patch string) {
 		cleaned, value := takeMember(raw, parameter, 2)
 		return string(cleaned), patchText(value)
 	}
-	// Where the patch itself broke the syntax its end cannot be trusted, so
-	// all that follows the key goes unless removing one value mends the whole.
-	if cleaned := rawjson.Delete(raw, parameter); rawjson.Valid(cleaned) {
-		return string(cleaned), patchText(rawjson.Get(raw, parameter))
+	// Where the patch itself broke the syntax its end cannot be trusted, so all
+	// that follows the key goes. That is not so if removing it mends the whole,
+	// or if it is sound and the fault lies in the agent's own arguments.
+	cleaned, own := rawjson.Delete(raw, parameter), patchText(rawjson.Get(raw, parameter))
+	if rawjson.Valid(cleaned) || rawjson.Valid([]byte(own)) && rawjson.IsObject([]byte(own)) {
+		return string(cleaned), own
 	}
 	rest = strings.TrimRight(arguments[:at], " \t\r\n,")
 	if strings.HasSuffix(strings.TrimSpace(arguments), "}") && rawjson.Valid([]byte(rest+"}")) {
@@ -42,17 +44,18 @@ func TakeArgument(arguments, parameter string) (rest, patch string) {
 // takeMember also looks in nested objects, where models sometimes put the
 // parameter of a tool that wraps another tool's arguments.
 func takeMember(object []byte, name string, depth int) (rest, value []byte) {
-	if rest = rawjson.Delete(object, name); len(rest) != len(object) {
-		return rest, rawjson.Get(object, name)
+	rest, value = rawjson.Delete(object, name), rawjson.Get(object, name)
+	if depth == 0 {
+		return rest, value
 	}
-	if depth > 0 {
-		for key, inner := range rawjson.Members(object) {
-			if cleaned, value := takeMember(inner, name, depth-1); len(cleaned) != len(inner) {
-				return rawjson.Set(object, string(key), cleaned), value
+	for key, inner := range rawjson.Members(rest) {
+		if cleaned, nested := takeMember(inner, name, depth-1); len(cleaned) != len(inner) {
+			if rest = rawjson.Set(rest, string(key), cleaned); value == nil {
+				value = nested
 			}
 		}
 	}
-	return object, nil
+	return rest, value
 }
 
 // ReadAnswer finds the patch in the answer to a fold or repair call. bare says

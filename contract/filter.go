@@ -34,7 +34,11 @@ type Filter struct {
 	started bool
 }
 
-const envelopeOpen = "{"
+const (
+	envelopeOpen = "{"
+	// whiteSpace is ASCII alone, so that splitting a character changes nothing.
+	whiteSpace = " \t\r\n"
+)
 
 // AskedRecall reports whether the text so far holds a recall marker.
 func (f *Filter) AskedRecall() bool { return len(f.Queries) > 0 || f.open == recallOpen }
@@ -81,7 +85,7 @@ func (f *Filter) drain(final bool) string {
 func (f *Filter) release(text string) string {
 	if text != "" {
 		f.last = text[len(text)-1]
-		f.started = f.started || strings.TrimSpace(text) != ""
+		f.started = f.started || strings.Trim(text, whiteSpace) != ""
 	}
 	return text
 }
@@ -107,7 +111,7 @@ func (f *Filter) seek(final bool) (text string, found bool) {
 			return f.consume(i), false
 		}
 		previous = held[i]
-		started = started || !strings.ContainsRune(" \t\r\n", rune(previous))
+		started = started || !strings.ContainsRune(whiteSpace, rune(previous))
 	}
 	return f.consume(len(held)), false
 }
@@ -163,7 +167,7 @@ func envelopeOpening(text string, afterProse bool) (open string, certain bool) {
 	if !afterProse {
 		return envelopeOpen, true
 	}
-	body = strings.TrimLeft(body, " \t\r\n")
+	body = strings.TrimLeft(body, whiteSpace)
 	for _, key := range []string{`"state_patch"`, `"action"`, `"reasoning"`} {
 		if agrees(body, key) {
 			return envelopeOpen, len(body) >= len(key)

@@ -25,6 +25,14 @@ type Event struct {
 	Unterminated bool
 }
 
+// Terminated is Raw in a form that another event may follow.
+func (e Event) Terminated() []byte {
+	if !e.Unterminated {
+		return e.Raw
+	}
+	return slices.Concat(bytes.TrimRight(e.Raw, "\r\n"), []byte("\n\n"))
+}
+
 // Reader separates reading from parsing, so that a caller can handle all the
 // events that have arrived and then write once.
 type Reader struct {

@@ -45,6 +45,16 @@ func IsThinking(part []byte) bool {
 	return false
 }
 
+// IsError reports whether the value of an "error" member says anything. SDKs
+// ignore an empty one.
+func IsError(value []byte) bool {
+	switch string(value) {
+	case "", "null", "false", `""`, "{}":
+		return false
+	}
+	return true
+}
+
 // ReadParts adds content to c.
 func ReadParts(content []byte, c *compactor.Content) {
 	if !rawjson.IsArray(content) {

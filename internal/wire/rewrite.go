@@ -48,10 +48,13 @@ func (r *Request) Rewrite(e Edit) []byte {
 		switch {
 		case f.name == r.Protocol.List():
 			parts = append(parts, []byte{'['})
-			for _, message := range r.rewriteMessages(e) {
-				parts = append(parts, message, comma)
+			for i, message := range r.rewriteMessages(e) {
+				if i > 0 {
+					parts = append(parts, comma)
+				}
+				parts = append(parts, message)
 			}
-			parts[len(parts)-1] = []byte{']'}
+			parts = append(parts, []byte{']'})
 		case f.name == "tools" && e.Tools != nil:
 			parts = append(parts, e.Tools)
 		default:

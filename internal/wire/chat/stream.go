@@ -28,11 +28,11 @@ func readChunk(data []byte) chunk {
 		case "usage":
 			c.hasUsage = c.hasUsage || !rawjson.IsNull(value)
 		case "error":
-			c.failed = c.failed || !rawjson.IsNull(value)
+			c.failed = c.failed || wire.IsError(value)
 		case "object":
 			c.failed = c.failed || string(value) == `"error"`
 		case "x_groq":
-			c.failed = c.failed || rawjson.Get(value, "error") != nil
+			c.failed = c.failed || wire.IsError(rawjson.Get(value, "error"))
 			c.hasUsage = c.hasUsage || rawjson.Get(value, "usage") != nil
 		}
 	}
@@ -204,11 +204,14 @@ func (r *relay) write(to *bytes.Buffer, event sse.Event, data []byte) {
 	if r.retry && r.template != nil && rawjson.IsObject(event.Data) {
 		data = rawjson.Set(firstOf(data, event.Data), "id", rawjson.Get(r.template, "id"))
 	}
-	if data == nil {
+	switch {
+	case data != nil:
+		sse.Write(to, "", data)
+	case to == &r.tail:
 		to.Write(event.Raw)
-		return
+	default:
+		to.Write(event.Terminated())
 	}
-	sse.Write(to, "", data)
 }
 
 func withDelta(data, choice, delta []byte) []byte {

@@ -78,7 +78,7 @@ func (r *relay) Whole(body []byte) wire.Status {
 		r.out.Write(body)
 		return wire.Failed
 	}
-	if rawjson.Get(body, "error") != nil {
+	if wire.IsError(rawjson.Get(body, "error")) {
 		r.out.Write(r.withoutOutput(body))
 		return wire.Failed
 	}
@@ -215,6 +215,10 @@ func (r *relay) Release(d wire.Delivery) [][]compactor.Content {
 		if !it.dropped {
 			output = append(output, it.done)
 		}
+	}
+	// A call that never finished has no cleaned arguments to replace its deltas.
+	for _, it := range r.items {
+		it.dropped = it.dropped || it.done == nil && it.index < 0 && it.kind != "message"
 	}
 	if d.Added != nil {
 		output = append(output, r.addCall(*d.Added))

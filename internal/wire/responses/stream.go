@@ -28,7 +28,7 @@ func (r *relay) Event(event sse.Event) wire.Status {
 		r.ending, r.rawEnding = slices.Clone(event.Data), slices.Clone(event.Raw)
 		r.response = rawjson.Get(r.ending, "response")
 		return wire.Ended
-	case kind == "response.failed" || kind == "error" || kind == "" && rawjson.Get(event.Data, "error") != nil:
+	case kind == "response.failed" || kind == "error" || kind == "" && wire.IsError(rawjson.Get(event.Data, "error")):
 		r.lifecycle(event, kind)
 		return wire.Failed
 	case kind == "response.created" || kind == "response.in_progress" || kind == "response.queued":
@@ -39,9 +39,17 @@ func (r *relay) Event(event sse.Event) wire.Status {
 		if kind == "response.output_item.done" {
 			r.finish(r.itemOf(event.Data), rawjson.Get(event.Data, "item"))
 		}
-		r.out.Write(event.Raw)
+		r.pass(event)
 	}
 	return wire.Streaming
+}
+
+// pass writes an event as it came. An event of our own may have to follow it.
+func (r *relay) pass(event sse.Event) {
+	if number := rawjson.Get(event.Data, "sequence_number"); number != nil {
+		r.sequence = rawjson.Int(number) + 1
+	}
+	r.out.Write(event.Terminated())
 }
 
 // lifecycle passes on an event about the response as a whole.
@@ -57,7 +65,7 @@ func (r *relay) lifecycle(event sse.Event, kind string) {
 		}
 	}
 	if r.filter == nil || kind == "" {
-		r.out.Write(event.Raw)
+		r.pass(event)
 		return
 	}
 	r.emit(data)
@@ -89,7 +97,13 @@ func (r *relay) edit(kind string, data []byte) {
 	urgent := it.index >= 0 || it.kind == noItem
 	switch kind {
 	case "response.output_item.added":
-		urgent = r.added(it, rawjson.Get(data, "item"))
+		if urgent = r.added(it, rawjson.Get(data, "item")); it.kind == "message" && rawjson.First(rawjson.Get(data, "item", "content")) != nil {
+			data = rawjson.Update(data, func(parts []byte) []byte {
+				return rawjson.Map(parts, func(_ int, part []byte) []byte { return withoutText(part) })
+			}, "item", "content")
+		}
+	case "response.content_part.added":
+		data = rawjson.Update(data, withoutText, "part")
 	case "response.output_text.delta":
 		p, text := it.part(content), rawjson.Text(data, "delta")
 		released := r.filter.Write(text)
@@ -121,6 +135,18 @@ func (r *relay) edit(kind string, data []byte) {
 	if urgent && !r.blocked && !r.HoldAll {
 		r.flush(nil)
 	}
+}
+
+// withoutText empties a part that a server announces with its text already in
+// it. The filtered text follows when the part is done.
+func withoutText(part []byte) []byte {
+	switch {
+	case part == nil:
+		return []byte("null")
+	case wire.IsText(part):
+		return rawjson.SetText(part, "text", "")
+	}
+	return part
 }
 
 // added notes a new item, and reports whether the agent should hear of it at once.

@@ -1,0 +1,132 @@
+package wire_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/chat"
+	"github.com/stateproxy/stateproxy/internal/wire/responses"
+)
+
+var protocols = []wire.Protocol{chat.Protocol{}, responses.Protocol{}}
+
+// parseBothWays fails unless the memo makes no difference.
+func parseBothWays(t *testing.T, protocol wire.Protocol, body []byte, memo *wire.Memo) *wire.Request {
+	t.Helper()
+	plain, plainErr := wire.Parse(protocol, body, nil, "")
+	remembered, err := wire.Parse(protocol, body, memo, "")
+	if (err == nil) != (plainErr == nil) {
+		t.Fatalf("%s: %v with the memo, %v without", body, err, plainErr)
+	}
+	if err != nil {
+		return nil
+	}
+	if !json.Valid(body) {
+		t.Fatalf("accepted %s", body)
+	}
+	if !reflect.DeepEqual(plain.Messages, remembered.Messages) || !reflect.DeepEqual(plain.Preamble, remembered.Preamble) || plain.Traits != remembered.Traits {
+		t.Fatalf("the memo changed the reading of %s", body)
+	}
+	return remembered
+}
+
+func TestMemoEqualsPlainParse(t *testing.T) {
+	const alphabet = `"\{}[],: ab1`
+	random, memo := rand.New(rand.NewPCG(1, 2)), wire.NewMemo()
+	histories, accepted := [][]string{nil}, 0
+	for range 1500 {
+		// Texts are few and of equal length, so that the memo's guess of a length is often tempting.
+		history := slices.Clone(histories[random.IntN(len(histories))])
+		message := fmt.Sprintf(`{"role":%q,"content":"text %d"}`, []string{"user", "tool", "assistant"}[random.IntN(3)], random.IntN(12))
+		switch at := random.IntN(len(history) + 1); {
+		case random.IntN(4) > 0 || at == len(history):
+			history = append(history, message)
+		case random.IntN(2) == 0:
+			history = append(history[:at], message)
+		default:
+			history[at] = message
+		}
+		histories = append(histories[max(0, len(histories)-5):], history)
+		for _, protocol := range protocols {
+			body := fmt.Appendf(nil, `{"tools":[{"name":"t%d"}],%q:[%s]}`, random.IntN(3), protocol.List(), strings.Join(history, ","))
+			if parseBothWays(t, protocol, body, memo) != nil {
+				accepted++
+			}
+			body[random.IntN(len(body))] = alphabet[random.IntN(len(alphabet))]
+			parseBothWays(t, protocol, body, memo)
+			parseBothWays(t, protocol, body[:random.IntN(len(body))], memo)
+		}
+	}
+	if accepted != 3000 {
+		t.Errorf("accepted %d of 3000 valid requests", accepted)
+	}
+}
+
+func TestMemoIsSharedWithinATenantAlone(t *testing.T) {
+	memo := wire.NewMemo()
+	summary := func(tenant string) *compactor.Summary {
+		r, err := wire.Parse(chat.Protocol{}, []byte(`{"messages":[{"role":"user","content":"hi"}]}`), memo, tenant)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return r.Messages[0].Summary
+	}
+	if first := summary("a"); first != summary("a") || first == summary("b") {
+		t.Error("want one entry for each tenant")
+	}
+}
+
+func TestParseRefuses(t *testing.T) {
+	for _, body := range []string{
+		``, `[]`, `{}`, `{"messages":[]}`, `{"messages":["hi"]}`, `{"messages":[{}],}`, `{"messages":[{}]}x`, `{"messages":[{}],"messages":[{}]}`,
+		`{"messages":[{}],"n":01}`, `{"messages":[{"a":` + strings.Repeat("[", 600) + strings.Repeat("]", 600) + `}]}`,
+	} {
+		if _, err := wire.Parse(chat.Protocol{}, []byte(body), nil, ""); err == nil {
+			t.Errorf("accepted %.80s", body)
+		}
+	}
+}
+
+func FuzzRequest(f *testing.F) {
+	f.Add([]byte(`{"model":"claude","tool_choice":"required","tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{"type":"object"}}}],
+		"messages":[{"role":"system","content":"s"},{"role":"user","content":[{"type":"text","text":"u"}]},
+		{"role":"assistant","content":null,"thinking_blocks":[{}],"tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},{"role":"tool","content":"r"},
+		{"role":"assistant","content":[{"type":"thinking","signature":"x"}]},{"role":"user","content":"\ud800","cache_control":{}}]}`), uint8(1))
+	f.Add([]byte(`{"instructions":"i","tools":[{"type":"namespace","tools":[{"type":"function","name":"f"}]}],"input":[{"role":"user","content":"u"},
+		{"type":"reasoning","id":"rs"},{"type":"function_call","id":"fc","arguments":"{}"},{"type":"function_call_output","output":"r"},{"id":"m"},
+		{"type":"compaction"},{"role":"assistant","content":[{"type":"output_text","text":"t"}]},{"type":"shell_call_output","output":[]}]}`), uint8(5))
+	f.Add([]byte(`{"input":"hello"}`), uint8(0))
+	f.Add([]byte(`{"input":[{"type":"reasoning"}]}`), uint8(16))
+	memo := wire.NewMemo()
+	f.Fuzz(func(t *testing.T, body []byte, choices uint8) {
+		for _, protocol := range protocols {
+			original := bytes.Clone(body)
+			r := parseBothWays(t, protocol, body, memo)
+			if r == nil || len(r.Messages) == 0 {
+				continue
+			}
+			r.Split(int(choices >> 2 & 1))
+			r.Turns()
+			edit := wire.Edit{
+				Cut: min(int(choices&3), r.Len()), Fold: choices&8 != 0, Unsign: []int{1, 2}, Shortened: map[int]string{len(r.Messages) - 1: "short"},
+				Restore: map[int]wire.Patches{r.Len(): {Text: "{}", Calls: []string{"{}"}}},
+			}
+			if choices&16 == 0 {
+				edit.Notes = "<the notes>"
+			}
+			edit.Tools, edit.Parameter, _ = r.PatchTools()
+			rewritten := r.Rewrite(edit)
+			if !json.Valid(rewritten) || !bytes.Contains(rewritten, []byte(edit.Notes)) || !bytes.Equal(body, original) {
+				t.Fatalf("%s became %s", original, rewritten)
+			}
+		}
+	})
+}
