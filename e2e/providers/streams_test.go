@@ -1,0 +1,245 @@
+package providers
+
+import (
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/proxy"
+)
+
+// In a hand-written stream, ARGS stands for a call's arguments, HEAD and REST for
+// their halves, and MARKER for a patch in text. They hold a patch only in step mode.
+const (
+	head       = `"id":"c1","object":"chat.completion.chunk","created":1,"model":"m"`
+	done       = "data: [DONE]\n\n"
+	usage      = `"usage":{"prompt_tokens":900,"completion_tokens":9,"total_tokens":909}`
+	wholeCall  = `"id":"call_1","type":"function","function":{"name":"read","arguments":"ARGS"}`
+	secondCall = `"id":"call_2","type":"function","function":{"name":"read","arguments":"ARGS"}`
+)
+
+var (
+	opening   = delta(`"role":"assistant"`)
+	oneCall   = calls(`"index":0,` + wholeCall)
+	finishing = finish("tool_calls")
+)
+
+func event(data string) string { return "data: " + data + "\n\n" }
+func chunk(choice, more string) string {
+	return event(`{` + head + `,"choices":[{"index":0,` + choice + `}]` + more + `}`)
+}
+func delta(members string) string { return chunk(`"delta":{`+members+`}`, "") }
+func calls(members string) string { return delta(`"tool_calls":[{` + members + `}]`) }
+func finish(reason string) string { return chunk(`"delta":{},"finish_reason":"`+reason+`"`, "") }
+
+func (r *rig) fill(template string) string {
+	escape := func(text string) string { quoted := strconv.Quote(text); return quoted[1 : len(quoted)-1] }
+	arguments, marker := `{"n":7}`, ""
+	if r.mode == proxy.ModeStep {
+		arguments, marker = fmt.Sprintf(`{"n":7,"state_patch":%q}`, patchOf("raw")), "\n<state_patch>"+patchOf("raw")+"</state_patch>"
+	}
+	half := len(arguments) - 4
+	return strings.NewReplacer("ARGS", escape(arguments), "HEAD", escape(arguments[:half]), "REST", escape(arguments[half:]), "MARKER", escape(marker)).Replace(template)
+}
+
+// quirk is a reply, what the agent must make of it, and bytes that must reach the agent.
+type quirk struct {
+	stream, text string
+	calls        int
+	keeps        []string
+	// usage says that the reply reports the constant of that name.
+	usage, whole, bytewise bool
+}
+
+func (q quirk) run(t *testing.T) {
+	eachMode(t, scripted.Chat, !q.whole, func(r *rig) {
+		r.untilCut()
+		if r.answerOnce(http.StatusOK, r.fill(q.stream)); q.bytewise {
+			var pieces []string
+			for _, b := range []byte(r.fill(q.stream)) {
+				pieces = append(pieces, string([]byte{b}))
+			}
+			r.answerOnce(http.StatusOK, pieces...)
+		}
+		got := r.step()
+		message, row := got.items[0], r.lastRow()
+		r.want(message.Get("role").Str == "assistant" && message.Get("content").Str == q.text && len(message.Get("tool_calls").Array()) == q.calls, "got %s", message)
+		for _, call := range message.Get("tool_calls").Array() {
+			r.want(call.Get("function.name").Str == "read" && call.Get("function.arguments").Str == `{"n":7}`, "got %s", call)
+		}
+		r.wantIn(got.body, q.keeps...)
+		r.want(!q.usage || row.Usage.Prompt == 900 && row.Usage.Output == 9, "counted %+v", row.Usage)
+		if r.mode == proxy.ModeStep {
+			r.wantOrderlyCalls(got)
+		}
+		r.want(r.step().action() == "compacted", "the next request was not cut")
+		if r.mode == proxy.ModeStep {
+			r.wantIn(r.shown.State(), secret+" raw")
+		}
+	})
+}
+
+// wantOrderlyCalls is rule C1: indexes count from 0, and calls come in real chunks before the finish.
+func (r *rig) wantOrderlyCalls(got reply) {
+	next, finished := int64(0), false
+	for _, e := range got.events {
+		for _, call := range e.Get("choices.0.delta.tool_calls").Array() {
+			r.want(call.Get("index").Exists() && call.Get("index").Int() == next && !finished, "a call is out of order: %s", got.body)
+			r.want(e.Get("id").Str == "c1" && e.Get("object").Str == "chat.completion.chunk", "a call came in %s", e)
+			next++
+		}
+		finished = finished || e.Get("choices.0.finish_reason").Str != ""
+	}
+}
+
+func TestS1_C5_UsageInALastChunk(t *testing.T) {
+	last := event(`{` + head + `,"choices":[],"obfuscation":"x",` + usage + `}`)
+	quirk{stream: opening + oneCall + finishing + last + done, calls: 1, usage: true, keeps: []string{last + done}}.run(t)
+}
+
+func TestS2_AzureOpensWithAnEmptyChunk(t *testing.T) {
+	first := event(`{"id":"","object":"","model":"","choices":[],"prompt_filter_results":[{}]}`)
+	quirk{stream: first + opening + oneCall + finishing + done, calls: 1, keeps: []string{first}}.run(t)
+}
+
+func TestS3_ChoiceWithoutADelta(t *testing.T) {
+	verdict := event(`{"id":"","choices":[{"index":0,"content_filter_results":{}}]}`)
+	quirk{stream: opening + verdict + oneCall + finishing + verdict + done, calls: 1, keeps: []string{verdict + done}}.run(t)
+}
+
+func TestS4_CallsWithoutAnIndex(t *testing.T) {
+	split := calls(strings.Replace(wholeCall, "ARGS", "HEAD", 1)) + calls(`"function":{"arguments":"REST"}`)
+	quirk{stream: opening + split + calls(secondCall) + finishing + done, calls: 2}.run(t)
+}
+
+func TestS5_StopWithCalls(t *testing.T) {
+	quirk{stream: opening + oneCall + finish("stop") + done, calls: 1, keeps: []string{finish("stop")}}.run(t)
+}
+
+func TestS6_S9_EverythingInOneChunk(t *testing.T) {
+	all := chunk(`"delta":{"role":"assistant","content":"Hm.","tool_calls":[{`+wholeCall+`}]},"finish_reason":"stop"`, ","+usage)
+	quirk{stream: all + done, text: "Hm.", calls: 1, usage: true, keeps: []string{usage}}.run(t)
+}
+
+func TestS6_ErrorBodyIsAnArray(t *testing.T) {
+	each(t, chatAPI, func(r *rig) {
+		const body = `[{"error":{"code":429,"message":"Quota."}}]`
+		r.untilCut()
+		r.answerOnce(http.StatusTooManyRequests, body)
+		got := r.post()
+		r.want(got.StatusCode == http.StatusTooManyRequests && got.body == body, "status %d: %s", got.StatusCode, got.body)
+	})
+}
+
+func TestS7_EveryCallHasIndexZero(t *testing.T) {
+	quirk{stream: opening + oneCall + calls(`"index":0,`+secondCall) + finishing + done, calls: 2}.run(t)
+}
+
+func TestS8_C1_FirstIndexIsOne(t *testing.T) {
+	quirk{stream: opening + calls(`"index":1,`+wholeCall) + calls(`"index":3,`+secondCall) + finishing + done, calls: 2}.run(t)
+}
+
+func TestS10_UsageRepeats(t *testing.T) {
+	ending := chunk(`"delta":{},"finish_reason":"tool_calls"`, `,"x_groq":{`+usage+`},`+usage) + event(`{"choices":[],`+usage+`}`)
+	quirk{stream: opening + oneCall + ending + done, calls: 1, usage: true, keeps: []string{ending}}.run(t)
+}
+
+func TestS12_FinishReasonTwice(t *testing.T) {
+	again := chunk(`"delta":{"content":""},"finish_reason":"tool_calls"`, ","+usage)
+	quirk{stream: opening + oneCall + finishing + again + done, calls: 1, usage: true, keeps: []string{finishing + again}}.run(t)
+}
+
+func TestS13_S15_S16_Comments(t *testing.T) {
+	const comment = ": keep-alive\n\n"
+	quirk{stream: comment + opening + ":\n\n" + oneCall + finishing + done, calls: 1, keeps: []string{comment}}.run(t)
+}
+
+func TestS16_BlankLinesBeforeABody(t *testing.T) {
+	quirk{stream: "\n\n" + `{"choices":[{"message":{"role":"assistant","tool_calls":[{` + wholeCall + `}]}}],` + usage + `}`, calls: 1, usage: true, whole: true}.run(t)
+}
+
+func TestS17_ContentIsAnArray(t *testing.T) {
+	const thinking = `{"type":"thinking","thinking":[{"type":"text","text":"Hm."}]}`
+	parts := delta(`"content":[` + thinking + `,{"type":"text","text":"Done.MARKER"}]`)
+	quirk{stream: opening + parts + finish("stop") + done, text: "Done.", keeps: []string{thinking}}.run(t)
+}
+
+func TestS18_UsageInsideTheChoice(t *testing.T) {
+	quirk{stream: opening + oneCall + chunk(`"delta":{},"finish_reason":"tool_calls",`+usage, "") + done, calls: 1, usage: true, keeps: []string{usage}}.run(t)
+}
+
+func TestS19_UnknownFinishReason(t *testing.T) {
+	quirk{stream: opening + delta(`"content":"Done.MARKER"`) + finish("end") + done, text: "Done.", keeps: []string{finish("end")}}.run(t)
+}
+
+func TestS20_OnlyOneOfFinishAndDone(t *testing.T) {
+	quirk{stream: opening + oneCall + done, calls: 1}.run(t)
+	quirk{stream: opening + oneCall + finishing, calls: 1}.run(t)
+}
+
+func TestS22_LineEndsAndSplitCharacters(t *testing.T) {
+	stream := opening + delta(`"content":"né 😀MARKER"`) + finish("stop")
+	quirk{stream: strings.TrimSpace(strings.ReplaceAll(stream, "\n", "\r\n")), text: "né 😀", bytewise: true}.run(t)
+}
+
+func TestG4_LongEvent(t *testing.T) {
+	text := strings.Repeat("word ", 15_000) + "end"
+	quirk{stream: opening + delta(`"content":"`+text+`MARKER"`) + finish("stop") + done, text: text}.run(t)
+}
+
+func TestR13_SignatureInItsOwnDelta(t *testing.T) {
+	const signature = `"extra_content":{"google":{"thought_signature":"c2ln"}}`
+	quirk{stream: opening + oneCall + calls(signature) + finishing + done, calls: 1, keeps: []string{signature}}.run(t)
+}
+
+func TestEmptyErrorMemberIsNoError(t *testing.T) {
+	quirk{stream: opening + chunk(`"delta":{}`, `,"error":""`) + oneCall + finishing + done, calls: 1}.run(t)
+}
+
+// wantFailure wants the agent to hear of an error, and its retry to find Σ as it was (C2, C3).
+func wantFailure(t *testing.T, stream bool, body, message string) {
+	eachMode(t, scripted.Chat, stream, func(r *rig) {
+		r.untilCut()
+		r.answerOnce(http.StatusOK, r.fill(body))
+		got := r.post()
+		r.wantIn(got.body, message)
+		r.want(!strings.Contains(got.body, "[DONE]") && r.lastRow().Failed, "it looks like success: %s", got.body)
+		r.want(r.step().action() == "compacted" && !strings.Contains(r.shown.State(), "raw"), "the retry saw %s", r.shown.State())
+	})
+}
+
+func TestS11_GroqStopsEarly(t *testing.T) {
+	wantFailure(t, true, opening+oneCall+chunk(`"delta":{}`, `,"x_groq":{"error":"over_capacity"}`)+done, "over_capacity")
+}
+
+func TestS13_ErrorWithStatus200(t *testing.T) {
+	wantFailure(t, true, opening+oneCall+chunk(`"delta":{"content":"MARKER"},"finish_reason":"error"`, `,"error":{"message":"Gone."}`)+done, "Gone.")
+	wantFailure(t, false, `{"error":{"message":"Gone."}}`, "Gone.")
+}
+
+func TestS14_ErrorEvents(t *testing.T) {
+	wantFailure(t, true, event(`{"error":{"message":"Gone."}}`), "Gone.")
+	wantFailure(t, true, opening+oneCall+event(`{"object":"error","message":"Gone."}`)+done, "Gone.")
+}
+
+func TestS20_C2_C3_StreamEndsWithNeither(t *testing.T) {
+	for _, ending := range []string{oneCall, oneCall[:len(oneCall)-9], strings.TrimSpace(delta(`"content":"So"`))} {
+		wantFailure(t, true, opening+ending, `data: {"error":`)
+	}
+}
+
+func TestS21_C4_ArgumentsCutByTheOutputLimit(t *testing.T) {
+	eachMode(t, scripted.Chat, true, func(r *rig) {
+		r.untilCut()
+		r.answerOnce(http.StatusOK, r.fill(opening+calls(`"index":0,`+strings.Replace(wholeCall, "ARGS", "HEAD", 1))+finish("length")+done))
+		got := r.step()
+		r.wantIn(got.body, finish("length"))
+		r.want(strings.HasPrefix(got.items[0].Get("tool_calls.0.function.arguments").Str, `{"n`), "got %s", got.items[0])
+		change := r.lastRow().Change
+		r.want(change == nil || change.Outcome != baseline.PatchApplied, "half a patch was applied")
+	})
+}
