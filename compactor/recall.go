@@ -103,6 +103,10 @@ const (
 	// passageBytes is the span within which words count as found together.
 	passageBytes = 400
 	maxTerms     = 12
+	// Every token of an answer is paid for uncached, so weak hits do not fill the budget.
+	maxExcerpts = 8
+	// mentionTokens shows a hit with a line or two around it.
+	mentionTokens = 60
 )
 
 func search(quotes []contract.Quote, query string, budget int) []contract.Quote {
@@ -114,15 +118,18 @@ func search(quotes []contract.Quote, query string, budget int) []contract.Quote 
 		hits = exactHits(quotes, unquoted)
 	}
 	// A phrase that occurs as written may still be meant as separate words.
-	if len(hits) == 0 || strings.ContainsRune(query, ' ') {
+	if len(hits) == 0 || plainWords.MatchString(query) {
 		hits = append(hits, wordHits(quotes, query)...)
 	}
 	// Among equals the newest comes first: it shows a file as it last was.
 	slices.SortStableFunc(hits, func(a, b hit) int { return cmp.Or(cmp.Compare(b.score, a.score), b.quote-a.quote) })
-	return excerpts(quotes, hits, budget)
+	return excerpts(quotes, hits, budget, !strings.ContainsAny(query, " \n("))
 }
 
 const exactScore = 1000
+
+// plainWords has none of the punctuation that marks a query as a line of code.
+var plainWords = regexp.MustCompile(`^[\pL\pN_./-]+( +[\pL\pN_./-]+)+$`)
 
 func exactHits(quotes []contract.Quote, query string) []hit {
 	var hits []hit
@@ -208,21 +215,29 @@ func foldCase(text string) string {
 }
 
 // excerpts gives the best hit the most room. An excerpt runs mostly forwards,
-// because a query tends to be the first line of what is wanted.
-func excerpts(quotes []contract.Quote, hits []hit, budget int) []contract.Quote {
+// because a query tends to be the first line of what is wanted. Where the query
+// is one name, such as a file's or an id, the other hits are only mentions of it.
+func excerpts(quotes []contract.Quote, hits []hit, budget int, name bool) []contract.Quote {
 	type span struct{ quote, start, end int }
 	var shown []span
 	var found []contract.Quote
 	seen := map[string]bool{}
 	for _, h := range hits {
-		if budget < 3*excerptOverhead {
+		if budget < 3*excerptOverhead || len(found) == maxExcerpts {
 			break
 		}
 		if slices.ContainsFunc(shown, func(s span) bool { return s.quote == h.quote && s.start <= h.at && h.at < s.end }) {
 			continue
 		}
 		q := quotes[h.quote]
-		start, end := around(q.Text, h.at, max(budget*2/5, min(budget-excerptOverhead, 60)))
+		room := budget * 2 / 5
+		switch {
+		case len(hits) <= 2:
+			room = budget*3/4 - excerptOverhead
+		case name && len(found) > 0:
+			room = mentionTokens
+		}
+		start, end := around(q.Text, h.at, min(max(room, mentionTokens), budget-excerptOverhead))
 		shown = append(shown, span{h.quote, start, end})
 		if q.Text = q.Text[start:end]; !seen[q.Text] {
 			seen[q.Text] = true

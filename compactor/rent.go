@@ -3,16 +3,23 @@ package compactor
 import "github.com/stateproxy/stateproxy/baseline"
 
 // Account decides when a fold pays. Keeping droppable history costs rent at
-// every call; a fold is due once that rent has reached the fold's whole cost.
+// every call; a fold is due once that rent is worth the fold's whole cost.
 // Amounts are in units of one uncached input token.
 type Account struct {
-	Rent float64 `json:"rent,omitzero"`
-	// Debt is the part of earlier folds that their cuts have not yet paid back.
-	// No fold is due while there is any, so a run that stops at any point has
-	// cost at most one fold more than pass-through.
+	// Rent has been paid over the Calls since the last fold.
+	Rent  float64 `json:"rent,omitzero"`
+	Calls int     `json:"calls,omitzero"`
+	// Debt is the part of earlier folds that their cuts have not yet paid back,
+	// and is negative once they have saved more. No fold is due while there is
+	// any, so a run that stops at any point has cost at most one fold more than
+	// pass-through.
 	Debt float64 `json:"debt,omitzero"`
-	// FoldOutput is the size of the last fold's answer.
-	FoldOutput int `json:"fold_output,omitzero"`
+	// Passthrough is what the run would have cost so far without folds.
+	Passthrough float64 `json:"passthrough,omitzero"`
+	// FoldCall is the price quoted for the last fold's call, and FoldOutput the
+	// size of the last answer.
+	FoldCall   float64 `json:"fold_call,omitzero"`
+	FoldOutput int     `json:"fold_output,omitzero"`
 }
 
 // Standing is where a conversation stands at one request.
@@ -34,6 +41,14 @@ const (
 	closingTokens      = 100
 )
 
+// A run that ends with the first call after a fold has cost at most maxLoss more
+// than pass-through. A threshold below usualFoldAfter asks for earlier folds, and
+// raises that share in proportion.
+const (
+	maxLoss        = 0.06
+	usualFoldAfter = 16000
+)
+
 // Quote is what a fold of the current request would drop and cost.
 type Quote struct {
 	// Cut is where the next request would be cut, and Notes its notes' size.
@@ -42,15 +57,39 @@ type Quote struct {
 	// Call is the price of the fold call, and Cost adds the tokens that the
 	// cut makes uncached.
 	Call, Cost float64
+	// cheaperSoon is set where a large exchange is about to become droppable.
+	cheaperSoon bool
+	// losing is set where the present notes are larger than all that was cut.
+	// Their debt only grows, until another fold drops more.
+	losing bool
 }
 
 // Charge books one request that extends the one before.
 func (a *Account) Charge(c *Conversation, s Standing) {
-	droppable := c.Tokens(s.Cut, c.CutPoint(c.Len(), c.Len(), s.Limits))
-	a.Rent += s.Prices.Read * float64(droppable)
+	n, p := c.Len(), s.Prices
+	a.Rent += p.Read * float64(c.Tokens(s.Cut, c.CutPoint(n, n, s.Limits)))
+	a.Calls++
 	if s.Cut > 0 {
-		a.Debt -= s.Prices.Read * float64(c.Tokens(0, s.Cut)-s.Notes)
+		a.Debt -= p.Read * float64(c.Tokens(0, s.Cut)-s.Notes)
 	}
+	if n == 0 {
+		return
+	}
+	added := c.Tokens(n-1, n)
+	before := float64(c.TotalTokens() - added)
+	if a.Passthrough == 0 {
+		a.Passthrough = p.Write * before // the first request extended nothing, so it was not booked
+	}
+	a.Passthrough += p.Read*before + p.Write*float64(added) + p.Output*float64(c.replyTokens(n))
+}
+
+func (c *Conversation) replyTokens(n int) (tokens int) {
+	for _, m := range c.Exchange(n) {
+		if m.Role == Assistant {
+			tokens += c.Size(m)
+		}
+	}
+	return tokens
 }
 
 // Quote prices a fold of the current request.
@@ -71,16 +110,55 @@ func (a *Account) Quote(c *Conversation, s Standing) Quote {
 	prompt := c.ProcedureTokens() + s.Notes + c.Tokens(s.Cut, n)
 	q.Call = p.Read*float64(prompt) + p.Write*float64(closing) + p.Output*float64(output)
 	q.Cost = q.Call + (p.Write-p.Read)*float64(q.Notes+c.Tokens(q.Cut, n))
+	q.cheaperSoon, q.losing = q.gainsByWaiting(c, s), s.Cut > 0 && s.Notes >= c.Tokens(0, s.Cut)
 	return q
+}
+
+// saving is what the fold takes off each later call.
+func (q Quote) saving(s Standing) float64 {
+	return s.Prices.Read * float64(q.Droppable-(q.Notes-s.Notes))
+}
+
+// gainsByWaiting looks ahead over the kept exchanges, which a cut makes
+// uncached. Each call of waiting swaps the oldest for one of the run's mean
+// size. It forgoes one call's saving, about half of which comes back because
+// the fold after this one is put off too.
+func (q Quote) gainsByWaiting(c *Conversation, s Standing) bool {
+	n := c.Len()
+	for calls := 1; q.Cut+calls <= n; calls++ {
+		spared := c.Tokens(q.Cut, q.Cut+calls) - calls*c.Tokens(0, n)/n
+		if (s.Prices.Write-s.Prices.Read)*float64(spared) > float64(calls)*q.saving(s)/2 {
+			return true
+		}
+	}
+	return false
 }
 
 // Due reports whether the quoted fold should be made now.
 func (a *Account) Due(q Quote, s Standing) bool {
-	return q.Droppable >= s.Limits.FoldAfter && q.Droppable > q.Notes-s.Notes && a.Rent >= q.Cost && a.Debt <= 0
+	return q.Droppable >= s.Limits.FoldAfter && q.saving(s) > 0 && (a.Debt <= 0 || q.losing) &&
+		a.rentCovers(q, s) && a.affords(q, s) && !q.cheaperSoon
+}
+
+// rentCovers holds once the rent paid has reached the fold's cost, or once the
+// next call's rent is above the mean cost per call that a fold now would leave.
+// With steady growth the two agree. The second answers a large result at once.
+func (a *Account) rentCovers(q Quote, s Standing) bool {
+	return a.Rent >= q.Cost || s.Prices.Read*float64(q.Droppable)*float64(a.Calls) >= a.Rent+q.Cost
+}
+
+// affords keeps a fold from being a large bet for a run that has spent little.
+func (a *Account) affords(q Quote, s Standing) bool {
+	share := maxLoss * max(1, usualFoldAfter/float64(max(s.Limits.FoldAfter, 1)))
+	return a.Debt+q.Cost-q.saving(s) <= share*a.Passthrough
 }
 
 // Pay books a fold that has been started.
-func (a *Account) Pay(q Quote) { a.Rent, a.Debt = 0, a.Debt+q.Cost }
+func (a *Account) Pay(q Quote) { a.Rent, a.Calls, a.Debt, a.FoldCall = 0, 0, a.Debt+q.Cost, q.Call }
+
+// Settle books what a fold's calls cost beyond their quote, as for repairs or
+// for a model that reasons at length.
+func (a *Account) Settle(spent float64) { a.Debt += max(0, spent-a.FoldCall) }
 
 // Refund takes back the part of Pay that a failed fold did not spend. The rent
 // it restores lets the fold be tried again as soon as its back-off ends.

@@ -85,6 +85,10 @@ func (t *turn) adoptFold(record *session.Checkpoint) {
 
 func (t *turn) folded(result foldResult) {
 	t.Failures, t.RetryAt = 0, 0
+	// Another model's cost is in its own tokens, which the account cannot weigh.
+	if t.route.FoldModel == "" {
+		t.Account.Settle(result.Cost / t.Meter.Scale())
+	}
 	if result.Output > 0 {
 		t.Account.FoldOutput = result.Output
 	}
