@@ -130,7 +130,12 @@ type Step struct {
 	// Original and Procedure are the sizes of the agent's request and of its P.
 	Original, Procedure int
 	// Hidden is the part of the output that the agent did not ask for.
-	Hidden    int
+	Hidden int
+	// Steady is how much of the start of the notes stays the same when Σ changes.
+	Steady int
+	// Detour is what a recall or a retry added to the end of the prompt. All
+	// before it was just sent, and no later request will repeat it.
+	Detour    int
 	Rewritten bool
 	// Extends is set where the agent's request extends its previous one, and
 	// Appended where the forwarded request does.
@@ -142,17 +147,19 @@ type Step struct {
 func (m *Meter) Record(row *baseline.Call, s Step) {
 	m.learn(s)
 	switch {
+	case s.Detour > 0:
+		s.Repeats = s.Sent - s.Detour
 	case s.Appended:
 		s.Repeats = int(float64(m.Sent) / m.Scale())
 	case s.Extends:
-		s.Repeats = s.Procedure
+		s.Repeats = s.Procedure + s.Steady
 	}
 	m.Price(row, s.Call)
 	row.Baseline, row.BaselineCost = row.Usage, row.Cost
 	if s.Rewritten {
 		m.counterfactual(row, s)
 	}
-	m.Sent, m.Original = int(row.Usage.Prompt), int(row.Baseline.Prompt)
+	m.Sent, m.Original = max(0, int(row.Usage.Prompt)-m.scaled(s.Detour)), int(row.Baseline.Prompt)
 }
 
 func (m *Meter) learn(s Step) {
