@@ -1,5 +1,60 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+	"fmt"
 
-func replayCommand() *cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/replay"
+)
+
+func replayCommand() *cobra.Command {
+	var options replay.Options
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "replay FILE|DIR...",
+		Short: "Show what recorded conversations would have cost in each mode",
+		Long: `Runs recorded conversations through the proxy against a simulated prompt cache, and prints tokens, cost,
+folds and the break-even step. It calls no model, so it shows cost, not accuracy.
+
+It reads what 'serve --capture DIR' wrote, a Chat Completions or Responses request body, an array of
+messages, or JSON Lines of either.`,
+		Example: "  stateproxy replay captured/\n  stateproxy replay --prices read=0.5,write=1,output=4 run.json",
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			switch {
+			case len(paths) == 0:
+				return errors.New("name a file or folder to replay; 'stateproxy serve --capture DIR' records one")
+			case options.Keep < 0:
+				return errors.New("--keep must be 0 or more")
+			case options.FoldAfter < 1:
+				return errors.New("--fold-after must be 1 or more")
+			}
+			recordings, err := replay.Load(paths...)
+			if err != nil {
+				return err
+			}
+			report, err := replay.Replay(cmd.Context(), recordings, options)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return display.JSON(cmd.OutOrStdout(), report)
+			}
+			_, err = fmt.Fprint(cmd.OutOrStdout(), report)
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.Func("prices", "`prices` relative to input, as in read=0.1,write=1.25,output=5; add input=USD per million (default: by each run's model)", func(text string) error {
+		prices, err := baseline.ParsePrices(text)
+		options.Prices = &prices
+		return err
+	})
+	flags.IntVar(&options.Keep, "keep", 3, "latest exchanges that are always sent")
+	flags.IntVar(&options.FoldAfter, "fold-after", 16000, "fewest droppable `tokens` worth a fold")
+	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	return cmd
+}

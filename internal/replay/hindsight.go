@@ -1,0 +1,136 @@
+package replay
+
+import (
+	"math"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/skills"
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+// carried are the proxy's budgets for what the notes carry beside Σ.
+var carried = compactor.Limits{KeepTokens: compactor.Unlimited, Standing: 2000, Index: 12}
+
+// stage is the prompt from one fold to the next.
+type stage struct {
+	// after is the call that the fold followed, or -1 before any fold.
+	after, cut  int
+	notes       string
+	notesTokens int
+	// closing is the size of the message that asks for the next fold.
+	closing int
+	// heads has the sizes of the notes' first bytes, by length.
+	heads map[int]int
+}
+
+// planner prices any schedule of folds, with the prompts that auto would send.
+type planner struct {
+	*Run
+	prices baseline.Prices
+	// stages[0] has no fold, and stages[i] follows call first+i-1.
+	stages  []stage
+	outputs []int
+}
+
+func newPlanner(run *Run, options Options) (*planner, error) {
+	skill, err := skills.Bundled().Get("")
+	if err != nil {
+		return nil, err
+	}
+	closing := func(hasNotes bool) int {
+		fold := contract.Fold{Instructions: skill.Instructions(skill.Initial), State: skill.Initial, MaxBytes: skill.MaxBytes, Through: run.last()}
+		return compactor.Content{Text: fold.Closing(hasNotes)}.Tokens()
+	}
+	p := &planner{Run: run, prices: *options.Prices, stages: []stage{{after: -1, closing: closing(false)}}, outputs: make([]int, run.last()+1)}
+	laterClosing := closing(true)
+	for n := run.first; n <= run.last(); n++ {
+		for _, m := range run.reply(n) {
+			p.outputs[n] += run.whole.Size(m)
+		}
+		cut, state := max(0, n+1-max(options.Keep, 1)), []byte(statePatch(n))
+		notes := contract.Notes{
+			Instructions: skill.Instructions(state), State: state, MaxBytes: skill.MaxBytes, Watermark: n, Cut: cut, Recall: true,
+			Index: run.whole.Index(cut, carried), Standing: run.whole.Instructions(cut, carried),
+		}.Text()
+		p.stages = append(p.stages, stage{n, cut, notes, tokenize.Count(notes), laterClosing, map[int]int{}})
+	}
+	return p, nil
+}
+
+func (p *planner) prompt(s *stage, n int) int {
+	return p.whole.ProcedureTokens() + s.notesTokens + p.whole.Tokens(s.cut, n)
+}
+
+// extend is call n where it only adds to the call before.
+func (p *planner) extend(s *stage, n int) baseline.Usage {
+	if n == p.first {
+		return usageOf(p.prompt(s, n), 0, p.outputs[n])
+	}
+	return usageOf(p.prompt(s, n), p.prompt(s, n-1), p.outputs[n])
+}
+
+// change is the fold that leads from one stage to the next, and the first call after it.
+func (p *planner) change(from, to *stage) (fold, call baseline.Usage) {
+	before, common := p.prompt(from, to.after), commonPrefix(from.notes, to.notes)
+	if _, known := to.heads[common]; !known {
+		to.heads[common] = tokenize.Count(to.notes[:common])
+	}
+	return usageOf(before+from.closing, before, foldTokens),
+		usageOf(p.prompt(to, to.after+1), p.whole.ProcedureTokens()+to.heads[common], p.outputs[to.after+1])
+}
+
+// cheapest returns the calls after which to fold, among the schedules whose
+// folds each drop at least floor tokens. It is a shortest path over stages.
+func (p *planner) cheapest(floor int) (folds []int) {
+	// The last stage would follow the last call, so it stands for the end.
+	end := len(p.stages) - 1
+	// best[i] is the least cost up to and including the first call of stage i.
+	best, previous := make([]float64, end+1), make([]int, end+1)
+	for i := range best {
+		best[i] = math.Inf(1)
+	}
+	best[0] = p.prices.Units(p.extend(&p.stages[0], p.first))
+	for i := range end {
+		from, cost := &p.stages[i], best[i]
+		for j := i + 1; j <= end; j++ {
+			to := &p.stages[j]
+			if j > i+1 {
+				cost += p.prices.Units(p.extend(from, to.after))
+			}
+			total := cost
+			if j < end {
+				if p.whole.Tokens(from.cut, to.cut) < max(floor, 1) {
+					continue
+				}
+				fold, call := p.change(from, to)
+				total += p.prices.Units(fold) + p.prices.Units(call)
+			}
+			if total < best[j] {
+				best[j], previous[j] = total, i
+			}
+		}
+	}
+	for i := previous[end]; i > 0; i = previous[i] {
+		folds = append(folds, p.stages[i].after)
+	}
+	slices.Reverse(folds)
+	return folds
+}
+
+// follow bills a schedule. A fold after the last call is left out.
+func (p *planner) follow(folds []int) bill {
+	b, current := bill{folds: folds}, &p.stages[0]
+	for n := p.first; n <= p.last(); n++ {
+		call := p.extend(current, n)
+		if i := n - p.first; slices.Contains(folds, n-1) {
+			var fold baseline.Usage
+			fold, call = p.change(current, &p.stages[i])
+			b.calls[i-1], current = append(b.calls[i-1], fold), &p.stages[i]
+		}
+		b.calls = append(b.calls, []baseline.Usage{call})
+	}
+	return b
+}

@@ -1,0 +1,77 @@
+package replay
+
+import (
+	"slices"
+
+	"github.com/stateproxy/stateproxy/baseline"
+)
+
+// running is the total cost after each call.
+func (b bill) running(prices baseline.Prices) []float64 {
+	totals, total := make([]float64, len(b.calls)), 0.0
+	for i, call := range b.calls {
+		for _, usage := range call {
+			total += prices.Units(usage)
+		}
+		totals[i] = total
+	}
+	return totals
+}
+
+// outcome sums a bill that starts at call first, and compares it with the running total of off.
+func (b bill) outcome(prices baseline.Prices, off []float64, first int) Outcome {
+	totals := b.running(prices)
+	last := len(totals) - 1
+	o := Outcome{Cost: totals[last], Ratio: ratio(totals[last], off[last]), USD: totals[last] * prices.InputUSD / 1e6, Folds: len(b.folds)}
+	for _, usage := range slices.Concat(b.calls...) {
+		o.count(usage)
+	}
+	for i := last; i >= 0 && totals[i] < off[i]; i-- {
+		o.BreakEven = first + i + 1
+	}
+	return o
+}
+
+func (o *Outcome) count(u baseline.Usage) {
+	o.Tokens = baseline.Usage{
+		Prompt: o.Tokens.Prompt + u.Prompt, Cached: o.Tokens.Cached + u.Cached,
+		Written: o.Tokens.Written + u.Written, Output: o.Tokens.Output + u.Output,
+	}
+}
+
+func ratio(cost, off float64) float64 {
+	if off == 0 {
+		return 1
+	}
+	return cost / off
+}
+
+func pool(results []Result) Result {
+	pooled := Result{Policies: map[string]Outcome{}}
+	for _, r := range results {
+		pooled.Calls += r.Calls
+	}
+	unpriced := slices.ContainsFunc(results, func(r Result) bool { return r.Policies[policyOff].USD == 0 })
+	for _, policy := range policies {
+		var sum Outcome
+		var breakEvens []int
+		for _, r := range results {
+			o := r.Policies[policy]
+			sum.count(o.Tokens)
+			sum.Cost, sum.USD, sum.Folds = sum.Cost+o.Cost, sum.USD+o.USD, sum.Folds+o.Folds
+			if o.BreakEven > 0 {
+				breakEvens = append(breakEvens, o.BreakEven)
+			}
+		}
+		if unpriced {
+			sum.USD = 0
+		}
+		if slices.Sort(breakEvens); len(breakEvens) > 0 {
+			sum.BreakEven = breakEvens[len(breakEvens)/2]
+		}
+		pooled.Policies[policy] = sum
+		sum.Ratio = ratio(sum.Cost, pooled.Policies[policyOff].Cost)
+		pooled.Policies[policy] = sum
+	}
+	return pooled
+}

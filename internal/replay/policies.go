@@ -1,0 +1,103 @@
+package replay
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/proxy"
+)
+
+const (
+	// maskKeeps is how many of the latest results observation masking shows.
+	maskKeeps = 10
+	maskText  = "[old result removed]"
+	// ampleWindow forces no fold. The recorded requests fitted their model.
+	ampleWindow = 100_000_000
+)
+
+// player replays one run under one set of options.
+type player struct {
+	*Run
+	options Options
+	memo    *wire.Memo
+}
+
+// direct bills the calls with no proxy in between.
+func (p player) direct(request func(n int) ([]byte, error)) (bill, error) {
+	upstream := &provider{run: p.Run, memo: p.memo}
+	for n := p.first; n <= p.last(); n++ {
+		upstream.begin(n)
+		body, err := request(n)
+		if err == nil {
+			_, err = upstream.answer(body, false)
+		}
+		if err != nil {
+			return bill{}, fmt.Errorf("call %d: %w", n+1, err)
+		}
+	}
+	return upstream.bill, nil
+}
+
+func (p player) off() (bill, error) {
+	return p.direct(func(n int) ([]byte, error) { return p.request(n), nil })
+}
+
+// masked blanks all results but the latest, as several agents do themselves.
+func (p player) masked() (bill, error) {
+	observation := compactor.User
+	if slices.ContainsFunc(p.whole.Messages, func(m compactor.Message) bool { return m.Role == compactor.Tool }) {
+		observation = compactor.Tool
+	}
+	shown := *p.Run
+	shown.whole = new(*p.whole)
+	shown.whole.Messages = slices.Clone(p.whole.Messages)
+	var results []int
+	next := p.whole.End(0)
+	return p.direct(func(n int) ([]byte, error) {
+		for ; next < p.whole.End(n); next++ {
+			if p.whole.Messages[next].Role == observation {
+				results = append(results, next)
+			}
+		}
+		for ; len(results) > maskKeeps; results = results[1:] {
+			m := &shown.whole.Messages[results[0]]
+			m.Raw = p.whole.Protocol.ReplaceText(m.Raw, maskText)
+		}
+		return shown.request(n), nil
+	})
+}
+
+// proxied bills the calls that a real proxy makes. Each fold lands before the next request.
+func (p player) proxied(ctx context.Context, mode proxy.Mode) (_ bill, err error) {
+	upstream := &provider{run: p.Run, memo: p.memo, inline: mode == proxy.ModeStep}
+	route := p.options.route()
+	route.Upstream, route.Mode, route.ContextWindow = "http://replay.invalid/v1", mode, ampleWindow
+	handler, err := proxy.New(proxy.Config{Route: route, Transport: upstream, MaxBody: 1 << 30})
+	if err != nil {
+		return bill{}, err
+	}
+	defer func() { err = errors.Join(err, handler.Close(ctx)) }()
+	path := "/v1/responses"
+	if p.isChat() {
+		path = "/v1/chat/completions"
+	}
+	for n := p.first; n <= p.last(); n++ {
+		upstream.begin(n)
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequestWithContext(ctx, http.MethodPost, path, bytes.NewReader(p.request(n))))
+		if err := errors.Join(ctx.Err(), handler.Flush(ctx)); err != nil {
+			return bill{}, err
+		}
+		if answer.Code != http.StatusOK {
+			return bill{}, fmt.Errorf("call %d in mode %s: status %d: %s", n+1, mode, answer.Code, answer.Body)
+		}
+	}
+	return upstream.bill, nil
+}

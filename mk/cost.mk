@@ -1,0 +1,19 @@
+.PHONY: bench-cost bench-ledger bench-recall need-traces
+
+COST_TRACES = $(or $(STATEPROXY_TRACES),$(wildcard ../shared/traces))
+ON_TRACES = STATEPROXY_TRACES='$(abspath $(COST_TRACES))' go test -tags traces ./internal/replay -run '^$$' -benchtime 1x -timeout 30m -bench
+
+CI_TARGETS += $(if $(COST_TRACES),bench-cost)
+
+need-traces:
+	@test -d '$(COST_TRACES)' || { echo 'Set STATEPROXY_TRACES to a folder of recorded runs.' >&2; exit 1; }
+
+bench-cost: need-traces ## Bill the recorded runs through the proxy, and fail if a cost target is missed
+	$(ON_TRACES) BenchmarkCost
+
+bench-ledger: need-traces ## Compare the ledger with the bill in step mode, and where usage is incomplete
+	$(ON_TRACES) Ledger
+
+bench-recall: need-traces ## Measure what recall finds, what it adds to the bill, and its speed
+	$(ON_TRACES) Recall
+	go test ./internal/replay -run '^$$' -bench LookUp -benchtime 5x
