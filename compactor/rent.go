@@ -141,10 +141,10 @@ func (a *Account) Due(q Quote, s Standing) bool {
 }
 
 // rentCovers holds once the rent paid has reached the fold's cost, or once the
-// next call's rent is above the mean cost per call that a fold now would leave.
+// saving on the next call is above the mean of rent and fold over the calls so far.
 // With steady growth the two agree. The second answers a large result at once.
 func (a *Account) rentCovers(q Quote, s Standing) bool {
-	return a.Rent >= q.Cost || s.Prices.Read*float64(q.Droppable)*float64(a.Calls) >= a.Rent+q.Cost
+	return a.Rent >= q.Cost || q.saving(s)*float64(a.Calls) >= a.Rent+q.Cost
 }
 
 // affords keeps a fold from being a large bet for a run that has spent little.
