@@ -248,14 +248,17 @@ func (r *relay) emitResponse(kind string, response []byte) {
 	r.emit(rawjson.Set(rawjson.Delete(ownEvent(kind), "output_index"), "response", response))
 }
 
+// blankResponse has every member that OpenAI's schema requires, but created_at.
+const blankResponse = `{"id":"resp_stateproxy","object":"response","status":"in_progress","model":"","output":[],"error":null,"incomplete_details":null,` +
+	`"instructions":null,"tools":[],"tool_choice":"auto","parallel_tool_calls":true,"metadata":{},"temperature":null,"top_p":null}`
+
 // open makes up the first event where the upstream has sent none, since
 // clients refuse any other in its place.
 func (r *relay) open() {
 	if r.snapshot != nil {
 		return
 	}
-	r.snapshot = rawjson.Strings("id", "resp_stateproxy", "object", "response", "status", "in_progress", "model", "")
-	r.snapshot = rawjson.Set(rawjson.Set(r.snapshot, "created_at", rawjson.Number(int(time.Now().Unix()))), "output", []byte("[]"))
+	r.snapshot = rawjson.Set([]byte(blankResponse), "created_at", rawjson.Number(int(time.Now().Unix())))
 	r.emitResponse("response.created", r.snapshot)
 }
 
