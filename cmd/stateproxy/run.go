@@ -1,5 +1,86 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/exec"
+	"time"
 
-func runCommand() *cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/stateproxy/stateproxy/internal/config"
+	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/launch"
+)
+
+const openAIBaseURL = "https://api.openai.com/v1"
+
+func runCommand() *cobra.Command {
+	settings := config.New()
+	settings.Listen, settings.AdminListen, settings.ShutdownTimeout = "127.0.0.1:0", "off", 5*time.Second
+	flags := settings.Flags()
+	var options launch.Options
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- AGENT [ARGS...]",
+		Short: "Run an agent behind a private proxy, and print what it saved",
+		Long: "Run an agent behind a private proxy, and print what it saved. The upstream defaults to\n" +
+			"OPENAI_BASE_URL, and then to " + openAIBaseURL + ". The exit code is the agent's.",
+		Example: "  stateproxy run -- python agent.py\n  stateproxy run --mode step -- codex exec 'fix the tests'",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name the agent to run, as in: stateproxy run -- python agent.py")
+			}
+			if err := loadRunSettings(settings, flags, options); err != nil {
+				return err
+			}
+			agent := exec.Command(args[0], args[1:]...)
+			agent.Stdin, agent.Stdout, agent.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+			result, err := launch.Run(cmd.Context(), settings, options, agent)
+			if failed, ok := errors.AsType[launch.StartError](err); ok {
+				fmt.Fprintln(cmd.ErrOrStderr(), "stateproxy:", failed)
+				return exitCode(failed.Code())
+			}
+			if err != nil {
+				return err
+			}
+			// Standard output is the agent's alone, and a failure to print must not hide its code.
+			if asJSON {
+				_ = display.JSON(cmd.ErrOrStderr(), result)
+			} else {
+				_ = result.Write(cmd.ErrOrStderr())
+			}
+			if result.ExitCode != 0 {
+				return exitCode(result.ExitCode)
+			}
+			return nil
+		},
+	}
+	own := cmd.Flags()
+	own.SortFlags = false
+	own.SetInterspersed(false)
+	own.StringVar(&options.Provider, "agent-provider", launch.DefaultProvider, "`name` of the provider to redirect in opencode, Codex or pi")
+	own.StringVar(&options.LogFile, "log-file", "", "`file` to append the log to (default: a new one in your state folder)")
+	own.BoolVar(&asJSON, "json", false, "print the summary as JSON")
+	own.AddFlagSet(flags)
+	return cmd
+}
+
+func loadRunSettings(settings *config.Settings, flags *pflag.FlagSet, options launch.Options) error {
+	// Addresses in the environment or the file are a server's, and two runs could not share them.
+	flags.Lookup("listen").Changed, flags.Lookup("admin-listen").Changed = true, true
+	if err := settings.Load(flags); err != nil {
+		return err
+	}
+	if _, routed := settings.Routes["default"]; routed || settings.Upstream != "" {
+		return nil
+	}
+	// One provider's key must never be sent to another.
+	if options.Provider != launch.DefaultProvider {
+		return errors.New("--agent-provider needs --upstream, set to that provider's base URL")
+	}
+	settings.Upstream = cmp.Or(launch.InheritedUpstream(), openAIBaseURL)
+	return nil
+}
