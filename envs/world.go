@@ -53,7 +53,12 @@ type Action struct {
 }
 
 // Score counts what the agent got right so far, out of what it could have.
-type Score struct{ Correct, Possible int }
+type Score struct {
+	Correct, Possible int
+	// Mistakes counts the steps whose action was invalid or wrong. A failure that
+	// is the world's own doing is not one.
+	Mistakes int
+}
 
 // Value is the score from 0 to 1.
 func (s Score) Value() float64 {

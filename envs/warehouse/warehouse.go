@@ -68,6 +68,7 @@ func (w *warehouse) Act(a envs.Action) string {
 	} else if a.Tool == w.wantTool && a.Arguments["item"] == w.wantItem {
 		w.score.Correct++
 	}
+	w.score.Mistakes = w.score.Possible - w.score.Correct
 	if w.Done() {
 		return result + "\nThe shift is over."
 	}

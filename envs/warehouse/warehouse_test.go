@@ -82,7 +82,7 @@ func TestWrongActionsScoreNothing(t *testing.T) {
 		w := New(envs.Options{Steps: 5}).(*warehouse)
 		held := map[string]string{"shelf_1": "item_1", "shelf_2": "item_2"}
 		w.shelves, w.wantTool, w.wantItem = maps.Clone(held), "store", "item_9"
-		if got := w.Act(a); !strings.HasPrefix(got, want) || w.Score() != (envs.Score{Possible: 1}) || !maps.Equal(w.shelves, held) {
+		if got := w.Act(a); !strings.HasPrefix(got, want) || w.Score() != (envs.Score{Possible: 1, Mistakes: 1}) || !maps.Equal(w.shelves, held) {
 			t.Errorf("%v: %q with score %v and shelves %v; want %q", a, got, w.Score(), w.shelves, want)
 		}
 	}

@@ -63,12 +63,12 @@ func ParseAction(text string) envs.Action {
 		return envs.Action{}
 	}
 	last := matches[len(matches)-1]
-	return newAction(strings.ToLower(text[last[2]:last[3]]), text[last[1]:])
+	return NewAction(strings.ToLower(text[last[2]:last[3]]), text[last[1]:])
 }
 
-// newAction reads the JSON object that arguments begins with. If there is none
+// NewAction reads the JSON object that arguments begins with. If there is none
 // the action has no arguments, and the world says what is missing.
-func newAction(tool, arguments string) envs.Action {
+func NewAction(tool, arguments string) envs.Action {
 	var values map[string]json.RawMessage
 	_ = json.NewDecoder(strings.NewReader(arguments)).Decode(&values)
 	action := envs.Action{Tool: tool, Arguments: map[string]string{}}

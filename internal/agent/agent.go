@@ -21,6 +21,11 @@ type Agent struct {
 	Extra map[string]any
 	// Client defaults to http.DefaultClient.
 	Client *http.Client
+	// Header is added to every request.
+	Header http.Header
+	// Select, if set, chooses what to send in place of the whole history, which
+	// it must not change.
+	Select func(ctx context.Context, history []json.RawMessage) ([]json.RawMessage, error)
 }
 
 // Run is an agent's progress in a world. Its exported fields are a snapshot:
@@ -51,7 +56,11 @@ func (a *Agent) Start(w envs.World) *Run {
 // Step asks the model once, takes its action and appends both to run. After an
 // error neither run nor the world has changed, so the step can be tried again.
 func (a *Agent) Step(ctx context.Context, w envs.World, run *Run) (Usage, error) {
-	reply, err := a.complete(ctx, run.Messages, w.Brief().Tools)
+	messages, err := a.prompt(ctx, run)
+	if err != nil {
+		return Usage{}, err
+	}
+	reply, err := a.complete(ctx, messages, w.Brief().Tools)
 	if err != nil {
 		return Usage{}, err
 	}
@@ -68,11 +77,30 @@ func (a *Agent) Step(ctx context.Context, w envs.World, run *Run) (Usage, error)
 		// A second call was chosen before the observation that it would answer.
 		result := "Not run: take one action at a time."
 		if i == 0 {
-			result = run.act(w, newAction(call.Function.Name, call.Function.Arguments))
+			result = run.act(w, NewAction(call.Function.Name, call.Function.Arguments))
 		}
 		run.say(map[string]string{"role": "tool", "tool_call_id": call.ID, "content": result})
 	}
 	return reply.usage, nil
+}
+
+func (a *Agent) prompt(ctx context.Context, run *Run) ([]json.RawMessage, error) {
+	if a.Select == nil {
+		return run.Messages, nil
+	}
+	return a.Select(ctx, run.Messages)
+}
+
+// Ask puts one question to the model, outside any run and without tools.
+func (a *Agent) Ask(ctx context.Context, system, user string) (string, error) {
+	var aside Run
+	aside.say(map[string]string{"role": "system", "content": system})
+	aside.say(map[string]string{"role": "user", "content": user})
+	reply, err := a.complete(ctx, aside.Messages, nil)
+	if err != nil {
+		return "", err
+	}
+	return reply.Content, nil
 }
 
 func (r *Run) act(w envs.World, action envs.Action) string {

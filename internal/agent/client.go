@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/stateproxy/stateproxy/envs"
@@ -40,12 +41,11 @@ func (e *StatusError) Error() string {
 }
 
 func (a *Agent) complete(ctx context.Context, messages []json.RawMessage, tools []envs.Tool) (*reply, error) {
-	request := map[string]any{"model": a.Model, "messages": messages}
-	if !a.Text {
-		request["tools"] = describeAsFunctions(tools)
+	body, err := a.encode(messages, tools)
+	if err != nil {
+		return nil, err
 	}
-	maps.Copy(request, a.Extra)
-	data, err := a.post(ctx, request)
+	data, err := a.post(ctx, body)
 	if err != nil {
 		return nil, err
 	}
@@ -67,15 +67,35 @@ func (a *Agent) complete(ctx context.Context, messages []json.RawMessage, tools 
 	return r, err
 }
 
-func (a *Agent) post(ctx context.Context, request any) ([]byte, error) {
-	body, err := json.Marshal(request)
+// encode copies the messages in as they are. Marshal would scan the whole
+// history again at every step.
+func (a *Agent) encode(messages []json.RawMessage, tools []envs.Tool) ([]byte, error) {
+	fields := map[string]any{"model": a.Model}
+	maps.Copy(fields, a.Extra)
+	if a.Text || len(tools) == 0 {
+		// Providers refuse these without tools.
+		delete(fields, "tool_choice")
+		delete(fields, "parallel_tool_calls")
+	} else {
+		fields["tools"] = describeAsFunctions(tools)
+	}
+	object, err := json.Marshal(fields)
 	if err != nil {
 		return nil, err
 	}
+	parts := make([][]byte, len(messages))
+	for i, message := range messages {
+		parts[i] = message
+	}
+	return slices.Concat(object[:len(object)-1], []byte(`,"messages":[`), bytes.Join(parts, []byte(",")), []byte("]}")), nil
+}
+
+func (a *Agent) post(ctx context.Context, body []byte) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, strings.TrimSuffix(a.BaseURL, "/")+"/chat/completions", bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(req.Header, a.Header)
 	req.Header.Set("Content-Type", "application/json")
 	if a.Key != "" {
 		req.Header.Set("Authorization", "Bearer "+a.Key)

@@ -53,7 +53,7 @@ func TestWarehouseSkillsLoseNothingThroughTheProxy(t *testing.T) {
 
 func TestReducersMakeUpForAModelThatSavesNothing(t *testing.T) {
 	forgetful := func(r *scripted.Request) scripted.Reply {
-		player := Player[inventory]{Absorb: (*inventory).absorb, Choose: (*inventory).choose}
+		player := warehousePlayer
 		return r.WithPatch(player.act(r, player.recollect(r)), "{}")
 	}
 	if score, _ := throughProxy(t, forgetful, proxy.Route{Skill: "warehouse"}, false); score > 0.7 {

@@ -12,7 +12,21 @@ import (
 // Warehouse plays envs/warehouse. It reasons aloud, as the task tells it to, so
 // that an exchange is about as long as in the paper's runs.
 func Warehouse() scripted.Model {
-	return Player[inventory]{Absorb: (*inventory).absorb, Choose: (*inventory).choose}.Model()
+	return warehousePlayer.Model()
+}
+
+var warehousePlayer = Player[inventory]{Absorb: (*inventory).absorb, Choose: (*inventory).choose, Presume: presumeStock}
+
+func presumeStock(a envs.Action) string {
+	switch given := a.Arguments; a.Tool {
+	case "store":
+		return given["shelf"] + " holds " + given["item"]
+	case "ship":
+		return given["shelf"] + " is empty"
+	case "move":
+		return given["to"] + " holds " + given["item"]
+	}
+	return ""
 }
 
 type inventory struct {
@@ -26,11 +40,11 @@ var (
 	repairEvent  = regexp.MustCompile(`(shelf_\d+) needs maintenance`)
 )
 
-func (v *inventory) absorb(exchange scripted.Exchange) {
+func (v *inventory) absorb(observation string) {
 	if v.Shelves == nil {
 		v.Shelves = map[string]string{}
 	}
-	for _, report := range shelfReport.FindAllStringSubmatch(exchange.Observation(), -1) {
+	for _, report := range shelfReport.FindAllStringSubmatch(observation, -1) {
 		shelf, item := report[1], report[2]
 		// An item is in one place, so news of it corrects an older entry.
 		maps.DeleteFunc(v.Shelves, func(at, held string) bool { return at == shelf || held == item })
@@ -40,7 +54,7 @@ func (v *inventory) absorb(exchange scripted.Exchange) {
 	}
 }
 
-func (v *inventory) choose(_, observation string) (string, envs.Action) {
+func (v *inventory) choose(observation string) (string, envs.Action) {
 	free := v.firstFree()
 	if event := arrivalEvent.FindStringSubmatch(observation); event != nil {
 		item := event[1]
