@@ -5,7 +5,13 @@ import (
 	"strings"
 
 	"github.com/stateproxy/stateproxy/envs"
+	"github.com/stateproxy/stateproxy/envs/api"
+	"github.com/stateproxy/stateproxy/envs/delayed"
+	"github.com/stateproxy/stateproxy/envs/pipeline"
+	"github.com/stateproxy/stateproxy/envs/repository"
+	"github.com/stateproxy/stateproxy/envs/terminal"
 	"github.com/stateproxy/stateproxy/envs/warehouse"
+	"github.com/stateproxy/stateproxy/envs/web"
 	"github.com/stateproxy/stateproxy/internal/players"
 	"github.com/stateproxy/stateproxy/internal/scripted"
 )
@@ -21,6 +27,16 @@ type environment struct {
 
 var environments = []environment{
 	{"warehouse", plain(warehouse.New), players.Warehouse, 1},
+	{"repository", plain(repository.New), players.Repository, 10},
+	{"pipeline", func(o envs.Options, s Settings) envs.World { return pipeline.New(o, s.pipeline()) }, players.Pipeline, 3},
+	{"terminal", plain(terminal.New), players.Terminal, 1},
+	{"web", plain(web.New), players.Web, 4},
+	{"api", plain(api.New), players.API, 2},
+	{"delayed", plain(delayed.New), players.Delayed, delayed.LeastSteps},
+}
+
+func (s Settings) pipeline() pipeline.Size {
+	return pipeline.Size{Sources: s.Sources, Batches: s.Batches}
 }
 
 func plain(world func(envs.Options) envs.World) func(envs.Options, Settings) envs.World {
@@ -45,6 +61,10 @@ func environmentNamed(name string) (environment, error) {
 }
 
 func (e environment) horizons(s Settings) (steps []int) {
+	if needed := s.pipeline().Steps(); needed > 0 {
+		// A fifth more lets an agent make up for a few slips.
+		return []int{needed + needed/5}
+	}
 	for _, horizon := range []int{10, 50, 200} {
 		if horizon >= e.leastSteps {
 			steps = append(steps, horizon)

@@ -1,6 +1,7 @@
 package players
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -30,7 +31,15 @@ func presumeStock(a envs.Action) string {
 }
 
 type inventory struct {
-	Shelves map[string]string `json:"shelves,omitzero"`
+	Shelves map[string]string `json:"shelves"`
+}
+
+// MarshalJSON writes an empty warehouse as the skill's schema requires it.
+func (v *inventory) MarshalJSON() ([]byte, error) {
+	if v.Shelves == nil {
+		return []byte(`{"shelves":{}}`), nil
+	}
+	return json.Marshal(*v)
 }
 
 var (

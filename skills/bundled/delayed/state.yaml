@@ -1,0 +1,3 @@
+mode: step
+keep: 1
+example: {bin: bin_4}
