@@ -59,7 +59,8 @@ func New(options envs.Options) envs.World {
 			s.cursors = append(s.cursors, s.Name("cur_"))
 		}
 	}
-	s.cursors[0], s.cursors = "start", append(s.cursors, "none")
+	s.cursors = append(s.cursors, "none")
+	s.cursors[0] = "start"
 	return s.World(envs.Brief{Skill: "api", System: rules, Task: "Pay all the invoices.", Tools: tools}, s)
 }
 

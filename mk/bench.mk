@@ -1,0 +1,12 @@
+.PHONY: bench-scripted bench-live
+
+BENCH_ENVS ?= warehouse repository pipeline terminal web api delayed
+LIVE_STEPS ?= 20
+LIVE_SEEDS ?= 1
+
+bench-scripted: build ## Every arm in every environment, and the warehouse's token ratio, on the scripted model
+	for env in $(BENCH_ENVS); do bin/stateproxy bench --env $$env --steps 200 --arms all || exit; done
+	bin/stateproxy bench --steps 200,1000 --arms off,step
+
+bench-live: build ## The warehouse on a small real model, which llama.cpp serves on one thread
+	scripts/bench-live --steps $(LIVE_STEPS) --seeds $(LIVE_SEEDS) $(ARGS)
