@@ -39,10 +39,10 @@ func (t *turn) prepare(ctx context.Context) error {
 	t.limits = t.baseLimits()
 	switch {
 	case t.mode == ModeOff && t.arm != "":
-		t.plan = plan{passed: reasonArmOff}
+		t.passThrough(reasonArmOff)
 		return nil
 	case t.mode == ModeOff:
-		t.plan = plan{passed: reasonModeOff}
+		t.passThrough(reasonModeOff)
 		return nil
 	case t.serverHoldsHistory():
 		t.plan = plan{passed: reasonServerHistory}
@@ -77,6 +77,8 @@ func (t *turn) originalFits() bool {
 	return !t.overflowed && (t.request.TokensAtMost() <= t.limits.Hard || t.request.TotalTokens() <= t.limits.Hard)
 }
 
+// passThrough plans the agent's own request. Only a session that was rewritten
+// earlier can have reasoning to remove.
 func (t *turn) passThrough(why reason) {
 	t.plan = plan{passed: why}
 	t.plan.edit.Unsign = t.invalidReasoning()

@@ -320,3 +320,18 @@ func TestAWarmRequestTakesTwoRoundTripsAndStoresNoTranscript(t *testing.T) {
 		}
 	}
 }
+
+func TestBoundThinkingIsRemovedWhenASessionIsSwitchedOff(t *testing.T) {
+	r := newRig(t, stepConfig(nil), scripted.Options{Dialect: scripted.Claude})
+	r.use(func(q *scripted.Request) scripted.Reply {
+		reply := diligent(q)
+		reply.Reasoning = "Where next?"
+		return reply
+	})
+	a := r.agent("a")
+	a.run(3)
+	a.header.Set("X-Stateproxy-Mode", "off")
+	a.run(3)
+	equal(t, "thinking blocks sent", strings.Count(string(r.last().Body), "thinking_blocks"), 2)
+	r.noRefusals()
+}
