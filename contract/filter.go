@@ -71,6 +71,8 @@ func (f *Filter) drain(final bool) string {
 			text, settled = f.closePatch(final)
 		case recallOpen:
 			text, settled = f.closeRecall(final)
+		case stateOpen:
+			text, settled = f.closeState(final)
 		default:
 			text, settled = f.closeEnvelope(final)
 		}
@@ -130,6 +132,9 @@ func (f *Filter) opening(text string, previous byte, started bool) (open string,
 		}
 		if f.WantRecall && previous != '`' && agrees(text, recallOpen) {
 			return recallOpen, len(text) >= len(recallOpen)
+		}
+		if (f.WantPatch || f.WantRecall) && previous != '`' && agrees(text, stateOpen+"{") {
+			return stateOpen, len(text) > len(stateOpen)
 		}
 	case '{', '`':
 		if f.WantPatch && (!started || previous == '\n') {
@@ -227,6 +232,20 @@ func (f *Filter) closeRecall(final bool) (text string, settled bool) {
 	f.Queries = append(f.Queries, strings.TrimSpace(query))
 	f.consume(length)
 	return "", true
+}
+
+// closeState drops a block in which a weak model imitates its prompt. That is
+// not read as a patch: a copy of the old state would absorb nothing.
+func (f *Filter) closeState(final bool) (text string, settled bool) {
+	switch end := indexFrom(f.held, stateClose, f.searched); {
+	case end >= 0 && rawjson.Valid(f.held[len(stateOpen):end]):
+		f.consume(end + len(stateClose))
+		return "", true
+	case end >= 0 || final:
+		return f.consume(len(stateOpen)), true
+	}
+	f.searched = max(0, len(f.held)-len(stateClose))
+	return "", false
 }
 
 func (f *Filter) closeEnvelope(final bool) (text string, settled bool) {

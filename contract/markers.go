@@ -3,6 +3,8 @@ package contract
 const (
 	patchOpen   = "<state_patch>"
 	patchClose  = "</state_patch>"
+	stateOpen   = "<execution_state>"
+	stateClose  = "</execution_state>"
 	recallOpen  = "<recall>"
 	recallClose = "</recall>"
 )

@@ -231,6 +231,20 @@ func TestP12_SeveralChoicesPassThrough(t *testing.T) {
 	})
 }
 
+func TestCacheMarksCoverTheTaskAndStayWithinFour(t *testing.T) {
+	const mark = `"cache_control":{"type":"ephemeral","ttl":"1h"}`
+	for marks, want := range map[int]int{0: 0, 1: 2, 4: 4} {
+		r := newRig(t, variant{scripted.Chat, proxy.ModeStep, false})
+		r.untilCut()
+		for i := len(r.history) - marks; i < len(r.history); i++ {
+			r.history[i] = "{" + mark + "," + r.history[i][1:]
+		}
+		r.step()
+		onTask := gjson.Get(r.last().body, "messages.1.content.0.cache_control").Exists()
+		r.want(strings.Count(r.last().body, mark) == want && onTask == (want > marks), "with %d marks, sent %s", marks, r.last().body)
+	}
+}
+
 func TestFallBackToTheOriginal(t *testing.T) {
 	for _, status := range []int{http.StatusBadRequest, http.StatusUnprocessableEntity} {
 		each(t, bothAPIs, func(r *rig) {

@@ -186,6 +186,10 @@ func TestS22_LineEndsAndSplitCharacters(t *testing.T) {
 	quirk{stream: strings.TrimSpace(strings.ReplaceAll(stream, "\n", "\r\n")), text: "né 😀", bytewise: true}.run(t)
 }
 
+func TestS22_SurrogatePairSplitBetweenDeltas(t *testing.T) {
+	quirk{stream: opening + delta(`"content":"a\ud83d"`) + delta(`"content":"\ude00MARKER"`) + finish("stop") + done, text: "a😀"}.run(t)
+}
+
 func TestG4_LongEvent(t *testing.T) {
 	text := strings.Repeat("word ", 15_000) + "end"
 	quirk{stream: opening + delta(`"content":"`+text+`MARKER"`) + finish("stop") + done, text: text}.run(t)

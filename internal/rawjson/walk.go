@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"errors"
 	"iter"
+	"regexp"
 	"strconv"
 	"sync"
 
@@ -242,6 +243,27 @@ func String(value []byte) string {
 	text, _ := jsontext.AppendUnquote(make([]byte, 0, len(value)), value)
 	return string(text)
 }
+
+// Fragments decodes a text that comes as several strings. Some gateways end
+// one of them in the middle of a surrogate pair.
+type Fragments struct{ half []byte }
+
+// Decode returns the next string's text, less a final half of a pair.
+func (f *Fragments) Decode(value []byte) string {
+	const escape = len(`\ud800`)
+	escaped := Escaped(value)
+	if f.half != nil {
+		escaped, f.half = append(f.half, escaped...), nil
+	}
+	if at := len(escaped) - escape; at >= 0 && escaped[at] == '\\' && highSurrogate.Match(escaped[at:]) {
+		if slashes := at - len(bytes.TrimRight(escaped[:at], `\`)); slashes%2 == 0 {
+			escaped, f.half = escaped[:at], bytes.Clone(escaped[at:])
+		}
+	}
+	return Unescape(escaped)
+}
+
+var highSurrogate = regexp.MustCompile(`^\\u[dD][89abAB]`)
 
 // Text decodes the string at a path.
 func Text(value []byte, path ...string) string { return String(Get(value, path...)) }

@@ -32,6 +32,7 @@ type attempt struct {
 	reply  wire.Reply
 	// written is the model's text with its escapes, and released the filter's output.
 	written  []byte
+	text     rawjson.Fragments
 	released strings.Builder
 
 	// whole is a reply that was not streamed, and message its first choice's.

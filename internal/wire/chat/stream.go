@@ -167,10 +167,9 @@ func (r *relay) editDelta(c chunk) (delta []byte, changed, empty bool) {
 func (r *relay) filterContent(content []byte) (filtered []byte, same bool) {
 	same = true
 	filter := func(value []byte) []byte {
-		text := rawjson.String(value)
-		released := r.filter.Write(text)
+		released := r.filter.Write(r.text.Decode(value))
 		r.released.WriteString(released)
-		if released == text {
+		if released == rawjson.String(value) {
 			return value
 		}
 		same = false

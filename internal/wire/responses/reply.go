@@ -59,6 +59,7 @@ func newItem(kind, id string) *item {
 // part is one text of a message.
 type part struct {
 	written, released strings.Builder
+	deltas            rawjson.Fragments
 	ended             bool
 }
 

@@ -105,14 +105,15 @@ func (r *relay) edit(kind string, data []byte) {
 	case "response.content_part.added":
 		data = rawjson.Update(data, withoutText, "part")
 	case "response.output_text.delta":
-		p, text := it.part(content), rawjson.Text(data, "delta")
+		p := it.part(content)
+		text := p.deltas.Decode(rawjson.Get(data, "delta"))
 		released := r.filter.Write(text)
 		p.written.WriteString(text)
 		p.released.WriteString(released)
 		if released == "" {
 			return
 		}
-		if released != text {
+		if released != rawjson.Text(data, "delta") {
 			data = rawjson.SetText(data, "delta", released)
 		}
 		urgent = urgent || strings.TrimSpace(released) != ""

@@ -1,0 +1,41 @@
+package rawjson
+
+import "testing"
+
+func TestEditsLeaveOtherBytesAlone(t *testing.T) {
+	object := []byte(`{ "z":9007199254740993, "\u0061" : "\ud800<\\", "b":[1, {"a":"}"}] }`)
+	for want, got := range map[string][]byte{
+		`{ "z":9007199254740993, "\u0061" : 1, "b":[1, {"a":"}"}] }`:                 Set(object, "a", Number(1)),
+		`{ "z":9007199254740993, "\u0061" : "\ud800<\\", "b":[1, {"a":"}"}] ,"c":2}`: Set(object, "c", Number(2)),
+		`{ "\u0061" : "\ud800<\\" }`:                                                 Delete(object, "z", "b"),
+		`"\ud800<\\\n"`:                                                              Extend(Get(object, "a"), "\n"),
+		`[1, {"a":"}"},3]`:                                                           Append(Get(object, "b"), Number(3)),
+		`{"a":{"b":[]}}`:                                                             Update(nil, func([]byte) []byte { return Array() }, "a", "b"),
+		`{"b":"cut`:                                                                  Delete([]byte(`{"a":1,"b":"cut`), "a"),
+	} {
+		if string(got) != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestCanonical(t *testing.T) {
+	same := func(a, b string) bool { return string(Canonical(nil, []byte(a))) == string(Canonical(nil, []byte(b))) }
+	if !same(`{"b": [1.0, 2e1], "a": "\u00e9"}`, `{"a":"é","b":[1,20]}`) {
+		t.Error("two spellings of one value differ")
+	}
+	for _, pair := range [][2]string{{`9007199254740993`, `9007199254740992`}, {`[1,2]`, `[2,1]`}, {`[[1],2]`, `[[1,2]]`}, {`"1"`, `1`}} {
+		if same(pair[0], pair[1]) {
+			t.Errorf("%s and %s are taken for the same", pair[0], pair[1])
+		}
+	}
+}
+
+func TestFragments(t *testing.T) {
+	var f Fragments
+	for _, c := range [][2]string{{`"a\ud83d"`, "a"}, {`""`, ""}, {`"\ude00"`, "😀"}, {`"\\ud83d"`, `\ud83d`}, {`"\ud83d\ude00"`, "😀"}} {
+		if got := f.Decode([]byte(c[0])); got != c[1] {
+			t.Errorf("%s gave %q, want %q", c[0], got, c[1])
+		}
+	}
+}
