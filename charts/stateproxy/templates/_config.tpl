@@ -1,0 +1,45 @@
+{{/* Refuses at install what would otherwise crash a pod, be ignored, or put a secret in a ConfigMap. */}}
+{{- define "stateproxy.check" -}}
+{{- if not (or .Values.upstream .Values.routes) -}}
+{{- fail "no upstream: give your provider's base URL, as in --set upstream=https://api.openai.com/v1" -}}
+{{- end -}}
+{{- $instead := dict
+  "upstream" "upstream" "mode" "mode" "skill" "skill" "ab" "ab" "routes" "routes" "skills-dir" "skills or skillConfigMaps"
+  "listen" "service" "admin-listen" "networkPolicy.adminFrom" "store" "externalRedis.existingSecret"
+  "upstream-key" "upstreamKey.existingSecret" "client-token" "existingSecret" "client-token-file" "existingSecret"
+  "admin-token" "existingSecret" "admin-token-file" "existingSecret"
+  "tls-cert" "tls.secretName" "tls-key" "tls.secretName" "admin-tls-cert" "tls.adminSecretName" "admin-tls-key" "tls.adminSecretName"
+  "shutdown-delay" "shutdown.delaySeconds" "shutdown-timeout" "shutdown.timeoutSeconds" -}}
+{{- range $key, $_ := .Values.config -}}
+{{- with get $instead $key }}{{ fail (printf "config.%s is the chart's to set; use the value %s" $key .) }}{{ end -}}
+{{- end -}}
+{{- range $name, $route := .Values.routes -}}
+{{- if hasKey $route "upstream-key" -}}
+{{- fail (printf "routes.%s.upstream-key would be stored in a ConfigMap; put it in upstreamKey.existingSecret, and set upstream-key-file to /etc/stateproxy/keys/ENTRY" $name) -}}
+{{- end -}}
+{{- if not (or $route.upstream $.Values.upstream) }}{{ fail (printf "routes.%s has no upstream; give it one, or set upstream" $name) }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "stateproxy.config" -}}
+{{- include "stateproxy.check" . -}}
+{{- $config := deepCopy (.Values.config | default dict) -}}
+{{- range $key := list "upstream" "mode" "skill" "routes" -}}
+{{- with get $.Values $key }}{{ $_ := set $config $key . }}{{ end -}}
+{{- end -}}
+{{- /* 0 is a split too. */ -}}
+{{- if not (kindIs "invalid" .Values.ab) }}{{ $_ := set $config "ab" .Values.ab }}{{ end -}}
+{{- if and .Values.upstream .Values.upstreamKey.existingSecret .Values.upstreamKey.key -}}
+{{- $_ := set $config "upstream-key-file" (print "/etc/stateproxy/keys/" .Values.upstreamKey.key) -}}
+{{- end -}}
+{{- $folders := list -}}
+{{- if .Values.skills }}{{ $folders = append $folders "/etc/stateproxy/skills" }}{{ end -}}
+{{- range .Values.skillConfigMaps }}{{ $folders = append $folders (print "/etc/stateproxy/skill-maps/" .) }}{{ end -}}
+{{- with $folders }}{{ $_ := set $config "skills-dir" . }}{{ end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/* A ConfigMap's keys cannot hold a slash. Takes (list FOLDER FILE). */}}
+{{- define "stateproxy.skillKey" -}}
+{{ first . }}.{{ last . | replace "/" "__" }}
+{{- end -}}

@@ -1,0 +1,120 @@
+# The provider's base URL, as your agents write it now. Required, unless there are routes.
+upstream: ""
+# auto, step or "off" (in quotes, or YAML reads it as false). Empty leaves it to the skill.
+mode: ""
+skill: ""
+# The percentage of new sessions to compact. The rest pass through, for comparison.
+ab: null
+# Named routes, as in the config file: {local: {upstream: "http://vllm:8000/v1", mode: step}}
+routes: {}
+# Any other flag of `stateproxy serve`, without its dashes: {fold-after: 8000, ttl: 24h}
+config:
+  log-format: json
+
+# No image is published. Build and push one as docs/deploy.md says, and name it here.
+image:
+  repository: stateproxy
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Skills as files by folder: {triage: {SKILL.md: "...", schema.json: "..."}}. A change rolls the pods.
+skills: {}
+# ConfigMaps of your own that each hold one skill's files.
+skillConfigMaps: []
+
+# A Secret with the keys admin-token, client-token and redis-password. Without one the chart
+# generates them and keeps them over upgrades. Set it if you deploy through `helm template`.
+existingSecret: ""
+
+# Lets the proxy hold the provider's key. Agents must then give the client token as theirs.
+upstreamKey:
+  # Mounted whole at /etc/stateproxy/keys, so that a route's upstream-key-file can name another entry.
+  existingSecret: ""
+  # The entry for `upstream`. Empty if only routes have keys.
+  key: api-key
+# Demand the client token also where agents bring their own key.
+requireClientToken: false
+
+# Secrets of type kubernetes.io/tls, for the agents' listener and the admin listener.
+tls:
+  secretName: ""
+  adminSecretName: ""
+
+# The bundled Redis: one server, with no fail-over.
+redis:
+  image: redis:7.4-alpine
+  # Half the memory limit, since rewriting the append-only file forks the server.
+  maxmemory: 512mb
+  maxmemoryPolicy: volatile-lru
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  persistence:
+    enabled: true
+    size: 2Gi
+    storageClass: ""
+  podSecurityContext: {runAsUser: 999, runAsGroup: 999, fsGroup: 999}
+  nodeSelector: {}
+  tolerations: []
+
+# Replaces the bundled Redis. The entry holds a URL in any of the forms in docs/stores.md.
+externalRedis:
+  # Mounted whole at /etc/stateproxy/redis, for the URL's ca_file, cert_file and key_file.
+  existingSecret: ""
+  key: url
+
+replicaCount: 2
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  targetCPUUtilizationPercentage: 70
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# The limit leaves room for max-in-flight (1 GiB) and for the state held during an outage of Redis.
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 2Gi}
+
+shutdown:
+  # How long a pod goes on serving after SIGTERM, while its endpoint is withdrawn.
+  delaySeconds: 5
+  # How long it then waits for streams and folds.
+  timeoutSeconds: 120
+
+service:
+  type: ClusterIP
+  port: 8484
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. The defaults admit the pods of this namespace, and an empty list admits none.
+  agentsFrom: [{podSelector: {}}]
+  adminFrom: [{podSelector: {}}]
+
+# Needs the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+  # Used with tls.adminSecretName.
+  tlsConfig: {}
+
+# The image with which `helm test` calls the Service.
+testImage: curlimages/curl:8.11.1
+
+podSecurityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
+podAnnotations: {}
+podLabels: {}
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+nodeSelector: {}
+tolerations: []
+# Empty prefers a different node for each replica.
+affinity: {}
