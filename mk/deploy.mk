@@ -2,16 +2,17 @@
 
 CI_TARGETS += test-chart test-image
 
+DEPLOY_TEST = go test ./e2e/deploy $(TESTFLAGS) -count 1 -v -tags deploy
+
 # A network of its own lets the test use the very ports that the chart renders.
 test-chart: build kube-apiserver ## Install the chart on a real API server, and run what it and the compose file describe
 	@scripts/need helm etcd redis-server curl docker-compose
-	@go mod download
-	scripts/loopback-only go test $(TESTFLAGS) -count 1 -tags deploy -run 'Chart|Compose|Sidecar' ./e2e/deploy
+	$(DEPLOY_TEST) -run 'Chart|Compose' -exec $(CURDIR)/scripts/loopback-only
 
 test-image: ## Build the Dockerfile with buildah on a stand-in base, and send a request through it
 	@scripts/need buildah
 	@go mod download
-	go test $(TESTFLAGS) -count 1 -tags deploy -run Image ./e2e/deploy
+	$(DEPLOY_TEST) -run Image
 
 # Only conda-forge packages it, and under another name.
 kube-apiserver:

@@ -1,0 +1,83 @@
+//go:build faults
+
+package faults
+
+import (
+	"net/http"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stateproxy/stateproxy/e2e/internal/rig"
+	"github.com/stateproxy/stateproxy/internal/redistest"
+)
+
+// footprint is what an idle replica holds.
+type footprint struct{ goroutines, heapMB float64 }
+
+const (
+	// spareGoroutines allows for a client of the store that is reconnecting.
+	spareGoroutines = 4
+	spareHeapMB     = 16
+)
+
+func scrape(t *testing.T, client *http.Client, r *rig.Replica) (metric func(name string) float64) {
+	t.Helper()
+	text := rig.Fetch(t, client, r.AdminURL+"/metrics", "").Text
+	return func(name string) float64 {
+		match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindStringSubmatch(text)
+		if match == nil {
+			t.Fatalf("/metrics has no %s:\n%.300s", name, text)
+		}
+		value, _ := strconv.ParseFloat(match[1], 64)
+		return value
+	}
+}
+
+// settle measures a replica once its goroutines are down to most, or have had time to be.
+func (c *cluster) settle(t *testing.T, r *rig.Replica, most float64) (f footprint) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+		// An idle connection holds goroutines, and is no leak.
+		c.client.CloseIdleConnections()
+		c.upstream.CloseClientConnections()
+		if f.goroutines = scrape(t, c.client, r)("go_goroutines"); f.goroutines <= most || time.Now().After(deadline) {
+			break
+		}
+	}
+	// Scraping makes the garbage that brings on collections. Pooled buffers survive two.
+	const collections = "go_gc_duration_seconds_count"
+	metric := scrape(t, c.client, r)
+	for enough := metric(collections) + 3; metric(collections) < enough; {
+		redistest.Eventually(t, "a collection", func() bool {
+			seen := metric(collections)
+			for range 1000 {
+				if metric = scrape(t, c.client, r); metric(collections) > seen {
+					return true
+				}
+			}
+			return false
+		})
+	}
+	f.heapMB = metric("go_memstats_heap_alloc_bytes") / 1e6
+	return f
+}
+
+// watchFootprint measures the first replica, which no test restarts, and
+// returns the check that it has come back to that.
+func (c *cluster) watchFootprint(t *testing.T) (check func(*testing.T)) {
+	t.Helper()
+	r := c.replica(0)
+	idle := scrape(t, c.client, r)("go_goroutines")
+	c.fleet(t).recover(t)
+	before := c.settle(t, r, idle+spareGoroutines)
+	return func(t *testing.T) {
+		after := c.settle(t, r, idle+spareGoroutines)
+		t.Logf("%d requests audited, %d of them folds; goroutines %.0f -> %.0f; heap %.1f -> %.1f MB",
+			c.upstream.Audited.Load(), c.upstream.Folds.Load(), idle, after.goroutines, before.heapMB, after.heapMB)
+		if after.goroutines > idle+spareGoroutines || after.heapMB > before.heapMB+spareHeapMB {
+			t.Error("the replica did not return to where it was")
+		}
+	}
+}

@@ -1,0 +1,181 @@
+//go:build faults
+
+package faults
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/tidwall/gjson"
+
+	"github.com/stateproxy/stateproxy/e2e/internal/rig"
+	"github.com/stateproxy/stateproxy/internal/scripted"
+)
+
+const (
+	chatPath = "/v1/chat/completions"
+	hello    = `{"model":"scripted","messages":[{"role":"user","content":"Hello."}]}`
+)
+
+func padded(size int) string { return hello + strings.Repeat(" ", size-len(hello)) }
+
+func nested(depth int) string {
+	return `{"metadata":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "," + hello[1:]
+}
+
+func withMessages(n int) string {
+	return strings.Replace(hello, "[", "["+strings.Repeat(`{"role":"user","content":"a"},`, n-1), 1)
+}
+
+func compressed(encoding, text string) string {
+	var out bytes.Buffer
+	var writer io.WriteCloser = gzip.NewWriter(&out)
+	if encoding == "zstd" {
+		writer, _ = zstd.NewWriter(&out) // fails only on an option
+	}
+	_, _ = io.WriteString(writer, text)
+	_ = writer.Close()
+	return out.String()
+}
+
+// startLenientUpstream answers anything with body, so that only the proxy can refuse.
+func startLenientUpstream(t *testing.T, contentType, body string) string {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", contentType)
+		_, _ = io.WriteString(w, body)
+	}))
+	t.Cleanup(upstream.Close)
+	return upstream.URL + "/v1"
+}
+
+const shortReply = `{"choices":[{"index":0,"message":{"role":"assistant","content":"Hello."},"finish_reason":"stop"}]}`
+
+func TestRequestLimits(t *testing.T) {
+	t.Parallel()
+	const maxBody = 4 << 20
+	r := rig.Serve(t, "--upstream", startLenientUpstream(t, "application/json", shortReply), "--max-body=4MiB")
+	for _, c := range []struct {
+		name, encoding, within, beyond string
+		status                         int
+		says                           string
+	}{
+		{"size", "", padded(maxBody), padded(maxBody + 1), 413, "--max-body"},
+		{"gzip", "gzip", compressed("gzip", padded(maxBody)), compressed("gzip", padded(maxBody+1)), 413, "--max-body"},
+		{"zstd", "zstd", compressed("zstd", padded(maxBody)), compressed("zstd", padded(maxBody+1)), 413, "--max-body"},
+		{"depth", "", nested(512), nested(513), 400, "512 levels"},
+		{"messages", "", withMessages(100_000), withMessages(100_001), 400, "100000 messages"},
+	} {
+		if answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, c.within, "Content-Encoding", c.encoding); answer.Text != shortReply {
+			t.Errorf("%s, at the limit: %s %s", c.name, answer.Status, answer.Text)
+		}
+		answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, c.beyond, "Content-Encoding", c.encoding)
+		if answer.StatusCode != c.status || !strings.Contains(gjson.Get(answer.Text, "error.message").Str, c.says) {
+			t.Errorf("%s, past the limit: %s %s", c.name, answer.Status, answer.Text)
+		}
+	}
+	if answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, hello, "X-Long", strings.Repeat("a", 270<<10)); answer.StatusCode != 431 {
+		t.Errorf("long headers: %s", answer.Status)
+	}
+}
+
+func sendRaw(t *testing.T, r *rig.Replica, text string) net.Conn {
+	t.Helper()
+	connection, err := net.Dial("tcp", strings.TrimPrefix(r.URL, "http://"))
+	if err == nil {
+		_, err = io.WriteString(connection, text)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = connection.Close() })
+	return connection
+}
+
+const openingLines = "POST " + chatPath + " HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+
+func TestBytesInFlight(t *testing.T) {
+	t.Parallel()
+	r := rig.Serve(t, "--upstream", startLenientUpstream(t, "application/json", shortReply), "--max-body=64KiB", "--max-in-flight=100KiB")
+	const size = 60 << 10
+	// The server asks for the body only once it has set the room aside.
+	holder := sendRaw(t, r, fmt.Sprintf("%sExpect: 100-continue\r\nContent-Length: %d\r\n\r\n%s", openingLines, size, padded(size-1)))
+	if _, err := holder.Read(make([]byte, 100)); err != nil {
+		t.Fatal(err)
+	}
+	var answer rig.Answer
+	answers := func(status int) func() bool {
+		return func() bool {
+			answer = rig.Fetch(t, http.DefaultClient, r.URL+chatPath, padded(size))
+			return answer.StatusCode == status
+		}
+	}
+	r.Await("a refusal", answers(http.StatusServiceUnavailable))
+	if answer.Header.Get("Retry-After") == "" || !strings.Contains(answer.Text, "--max-in-flight") {
+		t.Errorf("%v %s", answer.Header, answer.Text)
+	}
+	_ = holder.Close()
+	r.Await("the room to be free", answers(http.StatusOK))
+}
+
+// The model's silence outlasts the limit on headers, which must not apply to it.
+func TestSlowHeadersAreCutOffAndASilentModelIsNot(t *testing.T) {
+	t.Parallel()
+	upstream := rig.StartUpstream(t)
+	upstream.Tamper(func(_ *scripted.Request, reply *scripted.Reply) { reply.Stall = 11 * time.Second })
+	r := rig.Serve(t, "--upstream", upstream.URL+"/v1")
+	slow := sendRaw(t, r, openingLines)
+	_ = slow.SetReadDeadline(time.Now().Add(time.Minute))
+	rig.NewAgent("step").Walk(t, 1, r.URL)
+	if _, err := io.ReadAll(slow); err != nil {
+		t.Errorf("the connection was left open: %v", err)
+	}
+}
+
+func TestAnOversizedEventEndsTheStreamWithAnError(t *testing.T) {
+	t.Parallel()
+	event := func(text string) string {
+		return `data: {"choices":[{"index":0,"delta":{"content":"` + text + `"}}]}` + "\n\n"
+	}
+	r := rig.Serve(t, "--upstream", startLenientUpstream(t, "text/event-stream", event("a")+event(strings.Repeat("a", 48<<20))+"data: [DONE]\n\n"))
+	answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, `{"stream":true,`+hello[1:])
+	if !strings.Contains(answer.Text, "larger than 32 MiB") || len(answer.Text) > 1<<20 {
+		t.Errorf("%s %.500s", answer.Status, answer.Text)
+	}
+}
+
+// The upstream's audit shows that the exchanges of a rejected patch stay in the prompt.
+func TestPatchLimitsCostTheAgentNothing(t *testing.T) {
+	t.Parallel()
+	for limit, patch := range map[string]string{
+		"12000":   `{"next":"` + rig.Prose(4000) + `"}`,
+		"1048576": `{"next":"` + rig.Prose(260_000) + `"}`,
+		"64 deep": strings.Repeat(`{"facts":`, 65) + "1" + strings.Repeat("}", 65),
+	} {
+		upstream, told := rig.StartUpstream(t), make(chan []string, 10)
+		upstream.Tamper(func(r *scripted.Request, reply *scripted.Reply) {
+			if r.Purpose == scripted.PurposeRepair {
+				_, violations := r.Rejected()
+				told <- violations
+			} else if r.Step() == 2 {
+				*reply = r.WithPatch(scripted.Reply{Calls: []scripted.Call{{Name: "read", Arguments: `{"page":3}`}}}, patch)
+			}
+		})
+		a := rig.NewAgent("step")
+		a.Walk(t, 6, rig.Serve(t, "--upstream", upstream.URL+"/v1").URL)
+		if len(told) == 0 {
+			t.Errorf("%s: the patch was not sent for repair", limit)
+		} else if violations := fmt.Sprint(<-told); !strings.Contains(violations, limit) || !a.Compacted() {
+			t.Errorf("%s: the model was told %s, and the session says %q", limit, violations, a.Action)
+		}
+	}
+}
