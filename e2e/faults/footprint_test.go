@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
-	"github.com/stateproxy/stateproxy/internal/redistest"
 )
 
 // footprint is what an idle replica holds.
@@ -19,7 +18,8 @@ type footprint struct{ goroutines, heapMB float64 }
 const (
 	// spareGoroutines allows for a client of the store that is reconnecting.
 	spareGoroutines = 4
-	spareHeapMB     = 16
+	// spareHeapMB allows for the bounded caches, and the records of an outage, which are kept for an hour.
+	spareHeapMB = 16
 )
 
 func scrape(t *testing.T, client *http.Client, r *rig.Replica) (metric func(name string) float64) {
@@ -48,19 +48,14 @@ func (c *cluster) settle(t *testing.T, r *rig.Replica, most float64) (f footprin
 	}
 	// Scraping makes the garbage that brings on collections. Pooled buffers survive two.
 	const collections = "go_gc_duration_seconds_count"
-	metric := scrape(t, c.client, r)
-	for enough := metric(collections) + 3; metric(collections) < enough; {
-		redistest.Eventually(t, "a collection", func() bool {
-			seen := metric(collections)
-			for range 1000 {
-				if metric = scrape(t, c.client, r); metric(collections) > seen {
-					return true
-				}
-			}
-			return false
-		})
+	enough := scrape(t, c.client, r)(collections) + 3
+	for scrapes := 0; scrape(t, c.client, r)(collections) < enough; scrapes++ {
+		if scrapes == 10_000 {
+			t.Fatal("the replica does not collect its garbage")
+		}
 	}
-	f.heapMB = metric("go_memstats_heap_alloc_bytes") / 1e6
+	// The collector's goal is twice what it last found live. Unlike the heap's size, it counts no garbage.
+	f.heapMB = scrape(t, c.client, r)("go_memstats_next_gc_bytes") / 2e6
 	return f
 }
 

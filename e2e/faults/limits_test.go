@@ -29,7 +29,7 @@ const (
 func padded(size int) string { return hello + strings.Repeat(" ", size-len(hello)) }
 
 func nested(depth int) string {
-	return `{"metadata":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "," + hello[1:]
+	return `{"metadata":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + "," + hello[1:]
 }
 
 func withMessages(n int) string {
@@ -141,25 +141,30 @@ func TestSlowHeadersAreCutOffAndASilentModelIsNot(t *testing.T) {
 	}
 }
 
-func TestAnOversizedEventEndsTheStreamWithAnError(t *testing.T) {
+func TestAnOversizedEventBreaksTheStream(t *testing.T) {
 	t.Parallel()
 	event := func(text string) string {
 		return `data: {"choices":[{"index":0,"delta":{"content":"` + text + `"}}]}` + "\n\n"
 	}
 	r := rig.Serve(t, "--upstream", startLenientUpstream(t, "text/event-stream", event("a")+event(strings.Repeat("a", 48<<20))+"data: [DONE]\n\n"))
-	answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, `{"stream":true,`+hello[1:])
-	if !strings.Contains(answer.Text, "larger than 32 MiB") || len(answer.Text) > 1<<20 {
-		t.Errorf("%s %.500s", answer.Status, answer.Text)
+	response, err := http.Post(r.URL+chatPath, "application/json", strings.NewReader(`{"stream":true,`+hello[1:]))
+	if err != nil {
+		t.Fatal(err)
 	}
+	defer response.Body.Close()
+	if n, err := io.Copy(io.Discard, response.Body); err == nil || n > 1<<20 {
+		t.Errorf("the stream ended after %d bytes with %v", n, err)
+	}
+	r.AwaitLog("larger than 32 MiB")
 }
 
 // The upstream's audit shows that the exchanges of a rejected patch stay in the prompt.
 func TestPatchLimitsCostTheAgentNothing(t *testing.T) {
 	t.Parallel()
-	for limit, patch := range map[string]string{
-		"12000":   `{"next":"` + rig.Prose(4000) + `"}`,
-		"1048576": `{"next":"` + rig.Prose(260_000) + `"}`,
-		"64 deep": strings.Repeat(`{"facts":`, 65) + "1" + strings.Repeat("}", 65),
+	for complaint, patch := range map[string]string{
+		"12000":                  `{"next":"` + rig.Prose(4000) + `"}`,
+		"send only what changed": `{"next":"` + rig.Prose(260_000) + `"}`,
+		"64 deep":                strings.Repeat(`{"facts":`, 65) + "1" + strings.Repeat("}", 65),
 	} {
 		upstream, told := rig.StartUpstream(t), make(chan []string, 10)
 		upstream.Tamper(func(r *scripted.Request, reply *scripted.Reply) {
@@ -173,9 +178,9 @@ func TestPatchLimitsCostTheAgentNothing(t *testing.T) {
 		a := rig.NewAgent("step")
 		a.Walk(t, 6, rig.Serve(t, "--upstream", upstream.URL+"/v1").URL)
 		if len(told) == 0 {
-			t.Errorf("%s: the patch was not sent for repair", limit)
-		} else if violations := fmt.Sprint(<-told); !strings.Contains(violations, limit) || !a.Compacted() {
-			t.Errorf("%s: the model was told %s, and the session says %q", limit, violations, a.Action)
+			t.Errorf("%s: the patch was not sent for repair", complaint)
+		} else if violations := fmt.Sprint(<-told); !strings.Contains(violations, complaint) || !a.Compacted() {
+			t.Errorf("%s: the model was told %s, and the session says %q", complaint, violations, a.Action)
 		}
 	}
 }
