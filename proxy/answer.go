@@ -283,6 +283,7 @@ func (t *turn) askAgain(purpose, said, answer string) {
 	}
 	protocol := t.request.Protocol
 	t.plan.edit.Extra = append(t.plan.edit.Extra, protocol.Message(compactor.Assistant, said), protocol.Message(compactor.User, answer))
-	t.plan.added += tokenize.Count(said) + tokenize.Count(answer)
+	size := tokenize.Count(said) + tokenize.Count(answer)
+	t.plan.added, t.plan.detour = t.plan.added+size, t.plan.detour+size
 	t.purpose = purpose
 }

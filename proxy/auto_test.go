@@ -16,6 +16,8 @@ import (
 	"github.com/stateproxy/stateproxy/internal/redistest"
 	"github.com/stateproxy/stateproxy/internal/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/session/memory"
 )
 
 func (r *rig) bulky(name string) *agent {
@@ -108,6 +110,45 @@ func TestAFoldThatFailsLosesNothingAndBacksOff(t *testing.T) {
 			}
 			r.use(diligent)
 			a.run(40)
+			equal(t, "action", a.action, "compacted")
+		})
+	}
+}
+
+// forgetfulStore loses every record that holds Σ while losing is set.
+type forgetfulStore struct {
+	session.Store
+	losing atomic.Bool
+}
+
+func (s *forgetfulStore) Get(ctx context.Context, keys ...session.Key) ([]*session.Checkpoint, error) {
+	found, err := s.Store.Get(ctx, keys...)
+	for i, record := range found {
+		if record != nil && len(record.State) > 0 && s.losing.Load() {
+			found[i] = nil
+		}
+	}
+	return found, err
+}
+
+func TestASessionFoldsAgainAfterTheStoreLosesItsFold(t *testing.T) {
+	for _, adopted := range []bool{false, true} {
+		t.Run(fmt.Sprint("adopted=", adopted), func(t *testing.T) {
+			t.Parallel()
+			store := &forgetfulStore{Store: memory.New(time.Hour)}
+			r := newRig(t, proxy.Config{Route: proxy.Route{FoldAfter: 2000}, Store: store}, scripted.Options{Cache: scripted.CacheReported})
+			a := r.bulky("a")
+			for r.folds() == 0 || adopted && a.action != "compacted" {
+				a.step()
+			}
+			store.losing.Store(true)
+			eventually(t, "the loss to be noticed", func() bool {
+				a.ask()
+				return a.action != "passthrough; reason=fold-running"
+			})
+			a.step()
+			store.losing.Store(false)
+			a.run(25)
 			equal(t, "action", a.action, "compacted")
 		})
 	}

@@ -81,6 +81,7 @@ func (t *turn) price(row *baseline.Call, prices baseline.Prices, reply *modelRep
 	step := meter.Step{
 		Call:     meter.Call{Prices: prices, Reported: reply.Usage, Sent: sent, Output: func() int { return outputTokens(reply.Reply) }},
 		Original: t.request.TotalTokens(), Procedure: t.request.ProcedureTokens(), Hidden: patchTokens(reply.patches),
+		Steady: t.plan.steady, Detour: t.plan.detour,
 		Rewritten: t.plan.edit.Changes(), Extends: extends, Appended: extends && t.plan.frame == t.Frame && t.plan.edit.Extra == nil,
 	}
 	t.Meter.Record(row, step)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
@@ -26,6 +27,8 @@ type plan struct {
 	// notes is the size of the notes, and added that of all that was added
 	// less all that was left out.
 	notes, added int
+	// steady is the start of the notes that outlasts a change of Σ, and detour the size of edit.Extra.
+	steady, detour int
 }
 
 // sentTokens is the size of the planned prompt.
@@ -181,6 +184,7 @@ func (t *turn) addNotes(inline, canRecall bool) {
 	notes.Recall = canRecall && t.plan.hidden.Cut > 0
 	rendered := t.render(notes)
 	t.plan.edit.Notes, t.plan.notes, t.plan.frame = rendered.text, rendered.tokens, rendered.digest
+	t.plan.steady = rendered.steady
 	t.plan.added += rendered.tokens - t.request.Tokens(0, t.plan.edit.Cut)
 }
 
@@ -198,6 +202,7 @@ func patchTokens(patches wire.Patches) (tokens int) {
 type renderedNotes struct {
 	text, digest string
 	tokens       int
+	steady       int
 }
 
 // render fills in what the notes carry over from the cut exchanges. Between two
@@ -220,7 +225,10 @@ func (t *turn) render(notes contract.Notes) renderedNotes {
 		notes.Index = t.request.Index(t.Cut, t.limits)
 	}
 	text := notes.Text()
-	rendered := renderedNotes{text, session.Sum(text).String()[:16], tokenize.Count(text)}
+	rendered := renderedNotes{text: text, digest: session.Sum(text).String()[:16], tokens: tokenize.Count(text)}
+	if notes.Observation == nil {
+		rendered.steady = rendered.tokens - tokenize.Count(string(notes.State)+strings.Join(notes.Index, "\n"))
+	}
 	if notes.Inline == nil && len(text) < 64<<10 {
 		t.proxy.notes.Add(key, rendered)
 	}

@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -59,15 +61,29 @@ func (t *turn) awaitFold(ctx context.Context) {
 	}
 }
 
+// pendingResult is the record of the fold under way, or nil while it runs. A
+// fold that has neither a record nor a lease was lost with its replica or its
+// store, and gets an empty record, as one that failed does.
+func (t *turn) pendingResult(ctx context.Context) *session.Checkpoint {
+	const timeToLease = 2 * time.Second
+	if t.pending == "" || t.found.Fold != nil || time.Since(time.Unix(t.FoldBegan, 0)) < timeToLease {
+		return t.found.Fold
+	}
+	holder := rand.Text()
+	if !t.proxy.tracker.Lease(ctx, t.pending, holder, leaseLife) {
+		return nil
+	}
+	defer t.proxy.tracker.Release(ctx, t.pending, holder)
+	return cmp.Or(t.proxy.tracker.Get(ctx, t.pending)[0], &session.Checkpoint{})
+}
+
 // adoptFold takes the result of the fold under way. record is nil if there is none yet.
 func (t *turn) adoptFold(record *session.Checkpoint) {
-	if t.pending == "" || record == nil && time.Now().Unix() < t.FoldDeadline {
+	if record == nil {
 		return
 	}
 	var result foldResult
-	if record != nil {
-		_ = json.Unmarshal(record.Progress, &result) // an unreadable result has no base, and is not used
-	}
+	_ = json.Unmarshal(record.Progress, &result) // an unreadable result has no base, and is not used
 	state, ok := t.history.StateIn(t.pending, record)
 	switch {
 	case !ok:
@@ -80,7 +96,7 @@ func (t *turn) adoptFold(record *session.Checkpoint) {
 	default:
 		t.Account.Refund(t.FoldCost, result.Cost)
 	}
-	t.pending, t.FoldDeadline, t.FoldCost = "", 0, 0
+	t.pending, t.FoldBegan, t.FoldCost = "", 0, 0
 }
 
 func (t *turn) folded(result foldResult) {
@@ -118,7 +134,7 @@ func (t *turn) schedule(prices baseline.Prices, ending bool) *folding {
 	t.Account.Pay(quote)
 	f := t.newFolding()
 	t.pending, t.FoldCost = t.history.FoldKey(t.request.Len(), f.private), quote.Cost
-	t.FoldDeadline = time.Now().Add(2*t.route.FoldTimeout + time.Second).Unix()
+	t.FoldBegan = time.Now().Unix()
 	return f
 }
 

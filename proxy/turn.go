@@ -54,9 +54,9 @@ type progress struct {
 	Guard   compactor.LoopGuard `json:"guard,omitzero"`
 	Shadow  shadow              `json:"shadow,omitzero"`
 
-	// FoldDeadline, in Unix seconds, and FoldCost belong to the fold under way.
-	FoldDeadline int64   `json:"fold_deadline,omitzero"`
-	FoldCost     float64 `json:"fold_cost,omitzero"`
+	// FoldBegan, in Unix seconds, and FoldCost belong to the fold under way.
+	FoldBegan int64   `json:"fold_began,omitzero"`
+	FoldCost  float64 `json:"fold_cost,omitzero"`
 	// After Failures folds in a row have failed, the next waits for exchange RetryAt.
 	Failures int `json:"failures,omitzero"`
 	RetryAt  int `json:"retry_at,omitzero"`
@@ -156,11 +156,11 @@ func (t *turn) locate(ctx context.Context) {
 		t.session = lineage.NewSessionID()
 	}
 	t.chooseArm()
-	t.resume()
+	t.resume(ctx)
 }
 
 // resume takes over from the checkpoint that was found.
-func (t *turn) resume() {
+func (t *turn) resume(ctx context.Context) {
 	// An import may come from another skill.
 	if t.state = t.found.State; !t.found.Extends && t.state.JSON != nil && len(t.skill.Validate(t.state.JSON)) > 0 {
 		t.state = lineage.State{}
@@ -171,7 +171,11 @@ func (t *turn) resume() {
 		}
 		t.pending = parent.Fold
 	}
-	t.adoptFold(t.found.Fold)
+	t.adoptFold(t.pendingResult(ctx))
+	// Only a cut pays a debt back, and a Σ that the store has lost allows none.
+	if t.pending == "" && t.state.Watermark == 0 {
+		t.Account.Debt = 0
+	}
 	t.Cut = max(0, min(t.Cut, t.state.Watermark, t.request.Len()-1))
 	if t.repeats = t.request.LastRepeat(); t.found.Extends && t.mode != ModeOff {
 		// In the paper's form the prompt showed no action at all.
