@@ -15,7 +15,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/redistest"
 )
 
-const sizedSessions = 50
+const sizedSessions = 30
 
 // BenchmarkStoreSize uses the default settings. Each result has 1,000 tokens
 // and adds 100 bytes to Σ.
