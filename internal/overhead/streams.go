@@ -9,7 +9,7 @@ import (
 
 const (
 	streamsEach = 10
-	longStream  = 500
+	longStream  = 200
 )
 
 // stage is a point in a session's life. After a cut, text passes the recall filter.
