@@ -35,17 +35,25 @@ type Options struct {
 
 	// Metrics, if set, serves /metrics, and Console all that is not under /api/.
 	Metrics, Console http.Handler
+	// AgentURL is the agents' listener, and Notice a line for the top of every page.
+	AgentURL, Notice string
+	// CaptureDir, if set, lets the API show the text of captured requests.
+	CaptureDir string
 }
 
 // Handler returns the admin listener's handler.
 func Handler(o Options) http.Handler {
-	a := api{sessions.Service{Store: o.Store, Ledger: o.Ledger, Skills: cmp.Or(o.Skills, skills.Bundled())}}
+	a := api{sessions.Service{Store: o.Store, Ledger: o.Ledger, Skills: cmp.Or(o.Skills, skills.Bundled())}, o.CaptureDir}
+	about := map[string]any{"agent_url": o.AgentURL, "notice": o.Notice, "capture": o.CaptureDir != ""}
 	mux := http.NewServeMux()
 	for _, e := range []endpoint{
 		{http.MethodGet, "/api/overview", a.overview, o.Flush},
 		{http.MethodGet, "/api/sessions", a.list, o.Flush},
 		{http.MethodGet, "/api/sessions/{id}", a.session, o.Flush},
 		{http.MethodPost, "/api/sessions/{id}/outcome", a.outcome, o.Flush},
+		{http.MethodGet, "/api/session", a.session, o.Flush},
+		{http.MethodGet, "/api/session/request", a.capturedRequest, o.Flush},
+		{http.MethodGet, "/api/server", func(*http.Request) (any, error) { return about, nil }, nil},
 		{http.MethodGet, "/api/experiment", a.experiment, o.Flush},
 	} {
 		mux.Handle(e.path, e)
@@ -95,7 +103,7 @@ func statusOf(err error) int {
 	switch {
 	case errors.Is(err, errBadRequest), errors.Is(err, books.ErrBadCursor):
 		return http.StatusBadRequest
-	case errors.Is(err, baseline.ErrNoSession):
+	case errors.Is(err, baseline.ErrNoSession), errors.Is(err, errNotCaptured):
 		return http.StatusNotFound
 	case errors.Is(err, sessions.ErrAmbiguous), errors.Is(err, session.ErrNewerFormat):
 		return http.StatusConflict

@@ -21,7 +21,13 @@ const (
 	outcomeRetryDelay = 150 * time.Millisecond
 )
 
-type api struct{ sessions.Service }
+type api struct {
+	sessions.Service
+	captureDir string
+}
+
+// sessionID may come from the query, since a browser cannot put the id ".." in a path.
+func sessionID(r *http.Request) string { return cmp.Or(r.PathValue("id"), r.URL.Query().Get("id")) }
 
 type overview struct {
 	Sessions int64            `json:"sessions"`
@@ -58,7 +64,7 @@ func (a api) list(r *http.Request) (any, error) {
 	return a.List(r.Context(), baseline.Query{Search: query.Get("q"), Cursor: query.Get("cursor"), Limit: limit})
 }
 
-func (a api) session(r *http.Request) (any, error) { return a.Detail(r.Context(), r.PathValue("id")) }
+func (a api) session(r *http.Request) (any, error) { return a.Detail(r.Context(), sessionID(r)) }
 
 func (a api) outcome(r *http.Request) (any, error) {
 	var body struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/admin"
 	"github.com/stateproxy/stateproxy/internal/config"
+	"github.com/stateproxy/stateproxy/internal/console"
 	"github.com/stateproxy/stateproxy/internal/storage"
 	"github.com/stateproxy/stateproxy/internal/telemetry"
 	"github.com/stateproxy/stateproxy/proxy"
@@ -87,7 +88,7 @@ func (s *Server) start(adjust func(*proxy.Config)) error {
 		s.admin.serve(admin.Handler(admin.Options{
 			Store: s.Backend, Ledger: s.Backend, Skills: c.Skills, Token: adminToken, Listen: s.settings.AdminListen,
 			Flush:   func(ctx context.Context) { _ = s.Proxy.Sync(ctx) }, // the request itself reports a store that is down
-			Metrics: metrics,
+			Metrics: metrics, Console: console.Handler(), AgentURL: s.agents.url, CaptureDir: c.CaptureDir,
 		}), s.failed)
 	}
 	s.URL = s.agents.url

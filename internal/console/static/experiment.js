@@ -1,0 +1,86 @@
+import { apiLink, get } from "./api.js";
+import { h, svg } from "./dom.js";
+import { count, decimal, dollars, percent, range } from "./format.js";
+import { badge, button, card, code, heading, name, note, stat, table } from "./parts.js";
+
+const labels = {
+  success: "Success",
+  cost: "Cost",
+  cost_no_cache: "Cost, if nothing is cached",
+  tokens: "Tokens",
+  steps: "Steps",
+  latency: "Wait per step",
+  errors: "Had an error",
+  repeated_actions: "Repeated actions",
+};
+const number = (n) => (Math.abs(n) >= 100 ? count(n) : decimal(n));
+const units = { share: percent, usd: dollars, ms: (n) => `${Math.abs(n) >= 10 ? count(n) : decimal(n)} ms` };
+const sessionsIn = ({ arms }) => arms.on.sessions + arms.off.sessions;
+
+export async function experiment({ max_loss: maxLoss = "2" }) {
+  const data = await get("experiment", { max_loss: maxLoss });
+  const about = "Arm on is compacted and arm off passes through. Both are measured.";
+  if (sessionsIn(data) === 0) return [heading("Experiment", about), howToStart()];
+  const [long, ...others] = data.slices;
+  return [
+    heading("Experiment", about,
+      h("label", {}, "Loss to rule out, in points ", h("input", { type: "number", name: "max_loss", min: 0.1, max: 99, step: "any", required: true, value: maxLoss })),
+      button("JSON", apiLink("experiment", { max_loss: maxLoss }))),
+    data.verdict && verdict(data.verdict),
+    h("dl", { class: "stats" },
+      ["on", "off"].map((arm) => stat(`Sessions in arm ${arm}`, count(data.arms[arm].sessions), `${count(data.arms[arm].outcomes)} have an outcome`)),
+      stat("Reached the fold threshold", count(sessionsIn(long)), "In either arm"),
+      stat("Left out", count(data.left_out), "Mode forced, or no experiment")),
+    card("All sessions", comparison(data)),
+    card("Sessions that reached the fold threshold", note("Short sessions never fold, and would dilute any harm."), comparison(long)),
+    card("By length, model and route",
+      note("With this many comparisons, about one in twenty shows a difference by chance."),
+      others.map((slice) => h("details", {}, h("summary", {}, `By ${slice.by}: `, name(slice.name), ` (${count(sessionsIn(slice))})`), comparison(slice)))),
+  ];
+}
+
+function howToStart() {
+  return card("No session is in an experiment", h("ol", { class: "guide" },
+    h("li", {}, "Compact half of the new sessions, and pass the rest through.", code("Command", "stateproxy serve --upstream URL --ab 50")),
+    h("li", {}, "Run each task under stateproxy run, whose exit code is the outcome, or report outcomes yourself.", code("Command", "stateproxy sessions outcome --help")),
+    h("li", {}, "Intervals appear once each arm has 30 sessions.")));
+}
+
+function verdict({ result, max_loss: points, long, more_sessions: more }) {
+  const among = long ? "sessions that reached the fold threshold" : "sessions";
+  const callout = (kind, title, text) => h("p", { class: `callout ${kind}`, role: "status" }, h("strong", {}, title), text);
+  if (result === "pass") return callout("good", "Pass. ", `A ${points}-point loss of success is ruled out.`);
+  if (result === "fail") return callout("bad", "Fail. ", `Arm on loses more than ${points} points of success${long ? ` among ${among}` : ""}.`);
+  return callout("warn", "Not enough data. ", `Ruling out a ${points}-point loss of success needs about ${count(more)} more ${among}, each with an outcome.`);
+}
+
+function kindOf({ name: metric, finding }) {
+  if (finding !== "higher" && finding !== "lower") return "";
+  return (finding === "higher") === (metric === "success") ? "good" : "bad";
+}
+
+function comparison(slice) {
+  if (sessionsIn(slice) === 0) return note("None yet.");
+  const format = (metric) => units[metric.unit] ?? number;
+  const mean = (arm) => (metric) => (metric[arm].sessions ? format(metric)(metric[arm].mean) : "–");
+  const difference = (metric) => (n) => (n > 0 ? "+" : "") + format(metric)(n).replace("%", " pt");
+  return table("Arms", [
+    { title: "Per session", cell: (m) => (labels[m.name] ?? m.name) + (m.unit === "units" ? ", in input tokens" : "") },
+    { title: "On", cell: mean("on"), kind: "number" },
+    { title: "Off", cell: mean("off"), kind: "number" },
+    { title: "On less off (95%)", cell: (m) => (m.interval ? range(m.interval, difference(m)) : "–"), kind: "number interval" },
+    { title: "", cell: (m) => m.interval && whisker(m), kind: "wide" },
+    { title: "On is", cell: (m) => badge(m.finding, kindOf(m)) },
+  ], slice.metrics);
+}
+
+// Draws an interval against zero, which is in the middle.
+function whisker(metric) {
+  const { low, high } = metric.interval;
+  const reach = Math.max(Math.abs(low), Math.abs(high)) || 1;
+  const x = (n) => `${50 + (46 * n) / reach}%`;
+  return svg("svg", { class: `whisker ${kindOf(metric)}`, "aria-hidden": "true" },
+    svg("line", { class: "cursor", x1: "50%", x2: "50%", y2: "100%" }),
+    svg("line", { x1: x(low), x2: x(high), y1: "50%", y2: "50%" }),
+    svg("circle", { cx: x(metric.on.mean - metric.off.mean), cy: "50%", r: 3.5 }));
+}

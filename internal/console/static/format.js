@@ -1,0 +1,57 @@
+// The API leaves out zeros, so a missing number is 0.
+
+const formatter = (options) => {
+  const format = new Intl.NumberFormat("en-US", { signDisplay: "negative", ...options });
+  return (n = 0) => format.format(n).replace("-", "−");
+};
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const decimal = formatter({ maximumFractionDigits: 2 });
+export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+export const percent = formatter({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
+
+const cents = formatter({ style: "currency", currency: "USD" });
+const smallChange = formatter({ style: "currency", currency: "USD", maximumFractionDigits: 4 });
+export const dollars = (n = 0) => (Math.abs(n) < 1 ? smallChange(n) : cents(n));
+
+export const plural = (n = 0, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
+
+// One figure where both ends would read the same.
+export function range({ low, high }, format) {
+  return format(low) === format(high) ? format(low) : `${format(low)} to ${format(high)}`;
+}
+
+export function tone({ low, high }) {
+  if (low > 0) return "good";
+  return high < 0 ? "bad" : "";
+}
+
+export const estimate = (text, isEstimate) => (isEstimate ? `≈ ${text}` : text);
+
+export const clock = (time) => new Date(time).toLocaleString("en-US", { dateStyle: "medium", timeStyle: "medium" });
+
+export function ago(time) {
+  const minutes = Math.floor((Date.now() - new Date(time)) / 60_000);
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${minutes} min ago`;
+  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / (24 * 60))} days ago`;
+}
+
+const reasons = new Map([
+  ["mode-off", "The mode is off"],
+  ["ab-off", "In the experiment's control arm"],
+  ["paused", "Compaction is paused"],
+  ["short", "Too short to fold"],
+  ["fold-would-not-pay", "A fold would not pay yet"],
+  ["fold-running", "The first fold is still running"],
+  ["fold-failed", "The last fold failed"],
+  ["history-not-recognised", "The history extends no known request"],
+  ["no-room", "The tools and task fill the window"],
+  ["upstream-refused-rewrite", "The upstream refused a rewritten request"],
+  ["server-side-history", "The provider holds the history"],
+  ["multiple-choices", "Several choices were asked for"],
+  ["background", "The reply is fetched later"],
+  ["unreadable", "The body could not be read"],
+]);
+
+export const reason = (code) => reasons.get(code) ?? code;

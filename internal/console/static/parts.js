@@ -1,0 +1,80 @@
+// Pieces that several pages use.
+import { h, svg } from "./dom.js";
+import { compact, count, dollars, estimate, percent, plural, range, tone } from "./format.js";
+
+// A caller's text is isolated, so that it cannot reorder the words around it.
+export const name = (text) => h("bdi", {}, text || "(none)");
+
+export const badge = (text, kind = "") => h("span", { class: `badge ${kind}` }, text);
+
+export const note = (...text) => h("p", { class: "note" }, text);
+
+export const button = (text, href) => h("a", { class: "button", href, "aria-disabled": href ? undefined : "true" }, text);
+
+export const heading = (title, about, ...actions) =>
+  h("div", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", { class: "note" }, about)), h("div", { class: "actions" }, actions));
+
+export const card = (title, ...content) => h("section", { class: "card" }, title && h("h2", {}, title), content);
+
+export const code = (label, text) => h("pre", { tabindex: 0, role: "group", "aria-label": label }, text);
+
+export const stat = (label, value, detail, kind = "") =>
+  h("div", { class: "stat" }, h("dt", {}, label), h("dd", { class: `value ${kind}` }, value), h("dd", { class: "note" }, detail));
+
+// Each column is {title, cell(row), kind}, where kind is a class: number, or wide to hide it on a phone.
+export function table(label, columns, rows) {
+  const head = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
+  const body = rows.map((row) => h("tr", {}, columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row)))));
+  return h("div", { class: "scroll" }, h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
+}
+
+// Each part is {size, kind}.
+export function bar(parts, whole) {
+  let start = 0;
+  const rectangles = parts.map(({ size = 0, kind }) => {
+    const width = (100 * size) / Math.max(whole, 1);
+    start += width;
+    return svg("rect", { class: kind, x: `${start - width}%`, width: `${width}%`, height: "100%" });
+  });
+  return svg("svg", { class: "bar", "aria-hidden": "true" }, rectangles);
+}
+
+export const swatch = (kind) => h("span", { class: `swatch ${kind}`, "aria-hidden": "true" });
+
+export const saved = ({ totals, savings }) =>
+  h("span", { class: tone(savings.share) }, estimate(range(savings.share, percent), totals.estimated));
+
+export function outcomeBadge({ outcome }) {
+  return outcome && (outcome.success ? badge("success", "good") : badge("failure", "bad"));
+}
+
+function moneyStat({ totals, savings }) {
+  if (!savings.usd) return stat("Money saved, net", "No price", "Set --prices input=USD to see dollars", "muted");
+  const { amount = 0, amount_no_cache: uncached = 0 } = totals.usd ?? {};
+  const spent = range({ low: Math.min(amount, uncached), high: Math.max(amount, uncached) }, dollars);
+  const scope = totals.unpriced ? ", on priced calls only" : "";
+  return stat("Money saved, net", estimate(range(savings.usd, dollars), totals.estimated), `${spent} spent${scope}`, tone(savings.usd));
+}
+
+export function savingsStats(subject) {
+  const { totals, savings } = subject;
+  const tokens = `${compact(savings.sent_tokens)} used; pass-through ${compact(savings.passthrough_tokens)}`;
+  return h("dl", { class: "stats" },
+    stat("Bill saved, net", saved(subject), savings.share.high < 0 ? "It cost more than pass-through" : "After own calls and lost caching"),
+    stat("Tokens saved, net", estimate(compact(savings.tokens), totals.estimated), tokens, savings.tokens < 0 ? "bad" : ""),
+    moneyStat(subject),
+    stat("Steps compacted", count(totals.compacted), `of ${count(totals.steps)}; ${plural(totals.calls - totals.steps, "call")} of the proxy's own`));
+}
+
+// What a reader must know before quoting the figures.
+export function caveats({ totals, savings }) {
+  const doubts = [
+    [totals.caching_unknown, "do not show whether the provider caches prompts, so a range spans a working cache and none"],
+    [totals.estimated, "reported no usage, so figures marked ≈ are estimates"],
+    [savings.usd && totals.unpriced, "have no known price and are in no dollar figure"],
+  ].filter(([calls]) => calls);
+  const projected = savings.projected_share && range(savings.projected_share, percent);
+  return h("div", { class: "caveats" },
+    doubts.map(([calls, what]) => note(`${count(calls)} of ${plural(totals.calls, "call")} ${what}.`)),
+    projected && note(`Projection: on the steps that ran with compaction off, mode auto would have saved about ${projected} of the bill.`));
+}
