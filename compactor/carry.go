@@ -18,20 +18,21 @@ import (
 // prompt stays the same from one cut to the next.
 
 // Instructions returns the standing instructions among the cut exchanges: the
-// newest always, and older ones while the budget lasts.
+// newest always, and older ones while the budget lasts. None is carried without
+// those that follow it, which may have corrected it.
 func (c *Conversation) Instructions(cut int, l Limits) []contract.Quote {
 	// Without tools, user messages are the agent's observations.
 	usesTools := c.HasTools || anyCalls(c.Messages[:c.End(cut)])
 	var quotes []contract.Quote
 	budget := l.Standing
 	// A system message must not displace the user's latest words, nor the reverse.
-	seen := map[Role]bool{}
+	seen, full := map[Role]bool{}, map[Role]bool{}
 	for n := cut; n > 0; n-- {
 		for _, m := range slices.Backward(c.Exchange(n)) {
 			if m.Role != System && (m.Role != User || !usesTools || m.said == session.Hash{}) {
 				continue
 			}
-			if seen[m.Role] && c.Size(m) > budget {
+			if full[m.Role] = full[m.Role] || seen[m.Role] && c.Size(m) > budget; full[m.Role] {
 				continue
 			}
 			text := c.Read(m).Text

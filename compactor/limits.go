@@ -35,6 +35,16 @@ type Window struct {
 	Scale float64 `json:"scale"`
 }
 
+// Holds reports whether a prompt leaves room for the reply that was asked for,
+// or for a short one, allowing for an error in the scale.
+func (w Window) Holds(prompt int) bool {
+	output := w.Output
+	if output <= 0 || output > w.Size/2 {
+		output = w.Size / 32
+	}
+	return int(float64(prompt)*w.Scale)+output <= w.Size
+}
+
 const (
 	// leastRoom holds the notes, a very small Σ and a short exchange.
 	leastRoom = 700

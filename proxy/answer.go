@@ -235,10 +235,7 @@ func (t *turn) followUp(ctx context.Context, reply *modelReply) (kind baseline.K
 		t.recall(reply, queries)
 		return baseline.KindRecall, "", nil
 	}
-	empty := strings.TrimSpace(reply.Text) == "" && len(reply.action.Calls) == 0
-	if empty && len(reply.allPatches()) > 0 && t.plan.inline && !t.nudged && !reply.Truncated && len(reply.Filter.Queries) == 0 {
-		t.nudged = true
-		t.askAgain(callRetry, reply.Written, contract.OnlyPatch)
+	if reply.onlyNotes() && t.askForAnswer(reply) {
 		return baseline.KindRetry, "only-a-patch", nil
 	}
 	if !t.guarded() {
@@ -256,6 +253,23 @@ func (t *turn) followUp(ctx context.Context, reply *modelReply) (kind baseline.K
 		t.askAgain(callRetry, reply.describe(), contract.Refusal(reasons))
 	}
 	return baseline.KindRetry, "action-refused", err
+}
+
+// askForAnswer plans another call after a reply that had nothing for the agent.
+// A model that fails twice is sent the agent's original, and from then on
+// writes its patches in folds.
+func (t *turn) askForAnswer(reply *modelReply) bool {
+	switch {
+	case t.plan.inline && !t.nudged && !reply.Truncated:
+		t.nudged = true
+		t.askAgain(callRetry, reply.Written, contract.OnlyPatch)
+	case t.plan.passed == "" && t.originalFits():
+		t.NoInline, t.purpose = t.NoInline || t.plan.inline && !reply.Truncated, callRetry
+		t.passThrough(reasonNoAnswer)
+	default:
+		return false
+	}
+	return true
 }
 
 func (t *turn) recall(reply *modelReply, queries []string) {

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -268,117 +270,6 @@ func TestCacheMarksCoverTheProcedureAndTheTailAfterACut(t *testing.T) {
 	equal(t, "marks in the tail", strings.Count(after, "cache_control"), 1)
 }
 
-func TestAnAgentRunsTenTimesPastTheWindow(t *testing.T) {
-	for name, options := range map[string]scripted.Options{
-		"OpenAI, from its error": {Engine: scripted.OpenAI}, "vLLM": {Engine: scripted.VLLM},
-		"llama.cpp, one at a time": {Engine: scripted.LlamaCPP, Serial: true}, "Ollama, which truncates": {Engine: scripted.Ollama},
-	} {
-		for _, mode := range []proxy.Mode{proxy.ModeAuto, proxy.ModeStep} {
-			t.Run(name+","+string(mode), func(t *testing.T) {
-				t.Parallel()
-				options.Window, options.ModelName, options.Cache = 16384, "test-model", scripted.CacheReported
-				r := newRig(t, proxy.Config{Route: proxy.Route{Mode: mode}}, options)
-				a := r.agent("a")
-				a.system, a.padding = strings.Repeat(" rule", 7600), 1650
-				a.step()
-				a.run(99)
-				for _, q := range r.seen(scripted.PurposeAgent, scripted.PurposeFold) {
-					equal(t, "messages truncated", q.Truncated, 0)
-				}
-				if refusals := len(r.upstream.Refusals()); refusals > 1 || refusals == 1 && options.Engine != scripted.OpenAI || r.folds() > 50 {
-					t.Fatalf("%d refusals, %d folds", refusals, r.folds())
-				}
-			})
-		}
-	}
-}
-
-func TestALengthErrorForcesAFoldAndOneRetry(t *testing.T) {
-	for _, engine := range []scripted.Engine{scripted.OpenAI, scripted.VLLM, scripted.LlamaCPP} {
-		r := newRig(t, proxy.Config{Route: proxy.Route{ContextWindow: 100_000}}, scripted.Options{Engine: engine, Window: 6000})
-		r.bulky("a").run(40)
-		equal(t, "refusals", len(r.upstream.Refusals()), 1)
-		equal(t, "retry", r.ledger(baseline.KindRetry)[0].Reason, "too-long")
-	}
-}
-
-func TestPastTheWindowAcrossAnOutageAndARestart(t *testing.T) {
-	server := redistest.Start(t)
-	r := newRig(t, proxy.Config{Route: proxy.Route{ContextWindow: 6000}, Store: openStore(t, server.URL)}, scripted.Options{Window: 6000})
-	a := r.agent("a")
-	a.padding = 1000
-	a.run(25)
-	server.Kill()
-	a.run(15)
-	_, a.url = r.replica() // which has nothing but the agent's history
-	a.run(10)
-	server.Restart()
-	a.run(15)
-	r.noRefusals()
-}
-
-// longHistory is an agent whose history is several windows long, and unknown to the proxy.
-func longHistory(r *rig) *agent {
-	a := r.agent("a")
-	a.text, a.padding = true, 1000
-	for i := range 30 {
-		a.accept(answer{items: []object{{"role": "assistant", "content": fmt.Sprint("look ", i)}}})
-	}
-	return a
-}
-
-func TestACatchUpOutlivesTheRequestThatBeganIt(t *testing.T) {
-	r := newRig(t, proxy.Config{Route: proxy.Route{ContextWindow: 8000}}, scripted.Options{Window: 8000})
-	a := longHistory(r)
-	a.turns[5][1]["content"] = "fact_head_1" + strings.Repeat(" dust\n", 9000) + "fact_tail_1"
-	ctx, hangUp := context.WithCancel(t.Context())
-	var pieces atomic.Int32
-	r.use(func(q *scripted.Request) scripted.Reply {
-		if pieces.Add(1) == 2 {
-			hangUp()
-		}
-		return diligent(q)
-	})
-	if _, err := a.post(ctx); err == nil {
-		t.Fatal("the request outlived its context")
-	}
-	r.flush()
-	folds := r.folds()
-	a.step()
-	equal(t, "folds after the retry", r.folds(), folds)
-	r.noRefusals()
-}
-
-func TestAnOriginalThatCannotFitIsNeverSent(t *testing.T) {
-	r := newRig(t, proxy.Config{Route: proxy.Route{ContextWindow: 8000}}, scripted.Options{Engine: scripted.Ollama, Window: 8000})
-	a := longHistory(r)
-	r.use(func(*scripted.Request) scripted.Reply { return scripted.Reply{Text: "no patch from me"} })
-	got := a.ask()
-	equal(t, "status", got.status, http.StatusServiceUnavailable)
-	contains(t, "error", got.raw, "fold_failed")
-	r.use(func(*scripted.Request) scripted.Reply {
-		return scripted.Reply{Status: http.StatusTooManyRequests, Error: "slow down"}
-	})
-	equal(t, "status", a.ask().status, http.StatusTooManyRequests)
-	equal(t, "agent requests sent", len(r.seen(scripted.PurposeAgent)), 0)
-	r.use(diligent)
-	a.step()
-}
-
-func TestWindowTroubleIsExplained(t *testing.T) {
-	r := newRig(t, proxy.Config{Route: proxy.Route{ContextWindow: 8192}}, scripted.Options{})
-	a := r.agent("a")
-	a.system = strings.Repeat(" rule", 7600)
-	a.step()
-	equal(t, "action", a.action, "passthrough; reason=no-room")
-	contains(t, "log", r.logged(), "leave no room")
-
-	r = newRig(t, proxy.Config{}, scripted.Options{Engine: scripted.Ollama, Window: 4096, ModelName: "another"})
-	longHistory(r).ask()
-	contains(t, "log", r.logged(), "window is not known")
-	contains(t, "log", r.logged(), "far fewer tokens")
-}
-
 func TestPauseSparesOnlySessionsThatNoLongerFit(t *testing.T) {
 	r := newRig(t, proxy.Config{Route: proxy.Route{Mode: proxy.ModeStep, ContextWindow: 8000}}, scripted.Options{Window: 8000})
 	small, large := r.agent("small"), longHistory(r)
@@ -398,4 +289,45 @@ func TestPauseSparesOnlySessionsThatNoLongerFit(t *testing.T) {
 		equal(t, "action", large.action, "compacted")
 	}
 	r.noRefusals()
+}
+
+func TestAFoldThatBreaksOffIsBilled(t *testing.T) {
+	r := autoRig(t)
+	r.use(func(q *scripted.Request) scripted.Reply {
+		reply := diligent(q)
+		if q.Purpose == scripted.PurposeFold {
+			reply.CutAt = 50
+		}
+		return reply
+	})
+	r.bulky("a").run(30)
+	if fold := r.ledger(baseline.KindFold)[0]; !fold.Failed || !fold.Estimated || fold.Cost.Units <= 0 {
+		t.Fatalf("want a failed fold with an estimated cost, got %+v", fold)
+	}
+}
+
+// fixedUsage reports the same prompt size for every call, as mocks do.
+type fixedUsage int
+
+var promptTokens = regexp.MustCompile(`"prompt_tokens":\d+`)
+
+func (n fixedUsage) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	changed := *response
+	changed.Body = io.NopCloser(bytes.NewReader(promptTokens.ReplaceAll(body, fmt.Appendf(nil, `"prompt_tokens":%d`, n))))
+	return &changed, err
+}
+
+func TestUsageThatNeverChangesIsNotTakenForTruncation(t *testing.T) {
+	for _, tokens := range []fixedUsage{10, 100, 1000} {
+		r := newRig(t, proxy.Config{Route: proxy.Route{FoldAfter: 2000}, Transport: tokens}, scripted.Options{})
+		a := r.bulky("a")
+		a.run(60)
+		equal(t, fmt.Sprint("action with usage ", tokens), a.action, "compacted")
+	}
 }

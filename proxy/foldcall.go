@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -151,11 +152,14 @@ func (v *view) callForPatch(ctx context.Context, f foldForm, schema bool, kind b
 	if f.model != v.modelName && baseline.PricesFor(f.model).InputUSD > 0 {
 		prices = baseline.PricesFor(f.model) // the route's prices are those of the agent's model
 	}
-	if row.Status, row.Failed = statusOf(err), err != nil; err == nil {
+	// A call that broke off or ran out of time is still billed for its prompt.
+	if row.Status, row.Failed = statusOf(err), err != nil; row.Status == http.StatusOK || errors.Is(err, context.DeadlineExceeded) {
 		v.Meter.Price(&row, meter.Call{Prices: prices, Reported: reply.Usage, Sent: tokens, Repeats: repeats, Output: func() int { return outputTokens(reply) }})
 		v.spent.Cost += row.Cost.Units
+	}
+	if err == nil {
 		v.spent.Output = max(v.spent.Output, int(float64(row.Usage.Output)/v.Meter.Scale()))
-		patch, row.Change, err = v.readPatch(ctx, reply, f, kind, through, v.Meter.Counted > 0 && meter.Truncated(tokens, reply.Usage))
+		patch, row.Change, err = v.readPatch(ctx, reply, f, kind, through, v.Meter.Tracks && meter.Truncated(tokens, reply.Usage))
 	}
 	describe(span, &row, v.route.upstream.Hostname())
 	v.proxy.books.add(row)
@@ -196,6 +200,9 @@ func (v *view) ownCall(ctx context.Context, body []byte, model string, kind base
 	relay := v.request.Protocol.NewRelay(&out)
 	relay.Begin(wire.RelayOptions{})
 	if err := pump(response, relay, func(step func()) error { step(); out.Reset(); return nil }); err != nil {
+		if statusOf(err) == 0 {
+			err = fmt.Errorf("%w: %w", errEndedEarly, err)
+		}
 		return wire.Reply{}, err
 	}
 	return relay.Reply(), nil

@@ -53,7 +53,7 @@ func (t *turn) prepare(ctx context.Context) error {
 	}
 	t.fitWindow(ctx)
 	restraint := t.restraint()
-	if restraint != "" && t.originalFits() || t.limits.NoRoom && t.Cut == 0 {
+	if restraint != "" && t.originalFits() || t.limits.NoRoom && t.Cut == 0 && !t.overflowed {
 		t.passThrough(cmp.Or(restraint, reasonNoRoom))
 		return nil
 	}
@@ -98,10 +98,28 @@ func (t *turn) planStep(ctx context.Context) {
 	if t.plan.inline {
 		allowed += pileUp
 	}
-	if n-t.state.Watermark > allowed && n >= t.RetryAt && !t.skill.Derived() {
+	if n-t.state.Watermark <= allowed || n < t.RetryAt || t.skill.Derived() {
+		return
+	}
+	if t.found.Extends || !t.coldAgain(ctx) {
 		_ = t.foldNow(ctx, n) // on failure the history stays
 		t.layOut(true)
+	} else if t.layOut(false); t.plan.passed != "" {
+		t.plan.passed = reasonNewHistory
 	}
+}
+
+// coldAgain notes that this history extends no known request, and reports whether
+// that was also so one exchange earlier. Such an agent rewrites its history, and
+// would lose each fold at its next request.
+func (t *turn) coldAgain(ctx context.Context) bool {
+	turns := t.request.Turns()
+	mark := func(turn session.Turn) session.Key {
+		return t.history.Chain.Key("cold", turn.Reply.String(), turn.Results.String(), turn.CallID)
+	}
+	earlier := t.proxy.tracker.Get(ctx, mark(turns[len(turns)-2]))[0]
+	t.proxy.tracker.Put(ctx, session.Write{Key: mark(turns[len(turns)-1]), Checkpoint: &session.Checkpoint{Session: t.session}})
+	return earlier != nil
 }
 
 // layOut plans the prompt for the current Σ.
@@ -117,6 +135,9 @@ func (t *turn) layOut(step bool) {
 	t.plan = plan{hidden: compactor.Hidden{Cut: t.Cut}, edit: wire.Edit{Cut: t.Cut}}
 	canRecall := t.skill.Recall && !t.route.NoRecall && !t.request.NoMarkers
 	t.shortenResults(canRecall)
+	// Without recall, a patch would absorb a shortened result that the model can
+	// never read whole. A flat fold shows all of it.
+	step = step && (canRecall || !slices.ContainsFunc(t.plan.hidden.Shortened, func(i int) bool { return i >= t.request.End(t.state.Watermark) }))
 
 	// A skill that was asked for has instructions that cannot wait for the first fold.
 	if t.Cut > 0 || step && t.offerInline() || t.skill.Name != "general" {

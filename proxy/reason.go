@@ -14,6 +14,7 @@ const (
 	reasonNewHistory      reason = "history-not-recognised"
 	reasonNoRoom          reason = "no-room"
 	reasonRefused         reason = "upstream-refused-rewrite"
+	reasonNoAnswer        reason = "no-answer"
 	reasonServerHistory   reason = "server-side-history"
 	reasonMultipleChoices reason = "multiple-choices"
 	reasonBackground      reason = "background"
@@ -32,6 +33,7 @@ var reasonWords = map[reason]string{
 	reasonNewHistory:      "the history does not extend a known request",
 	reasonNoRoom:          "the tools, system prompt and task leave no room in the model's window",
 	reasonRefused:         "the upstream refused a rewritten request of this session",
+	reasonNoAnswer:        "the model answered the compacted prompt with its notes alone",
 	reasonServerHistory:   "the provider holds the history (previous_response_id or conversation), so there is nothing to cut",
 	reasonMultipleChoices: "the request asks for several choices",
 	reasonBackground:      "the reply will be fetched later (background)",

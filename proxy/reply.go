@@ -57,6 +57,11 @@ func (r *modelReply) allPatches() []string {
 	return slices.DeleteFunc(slices.Concat(r.Filter.Patches, r.patches.Calls), func(patch string) bool { return patch == "" })
 }
 
+// onlyNotes reports whether the model wrote a patch or a copy of its state, and nothing else.
+func (r *modelReply) onlyNotes() bool {
+	return strings.TrimSpace(r.Text) == "" && strings.TrimSpace(r.Written) != "" && len(r.action.Calls) == 0 && len(r.Filter.Queries) == 0
+}
+
 // describe is the action as text.
 func (r *modelReply) describe() string {
 	var lines []string

@@ -35,7 +35,7 @@ func (t *turn) baseLimits() compactor.Limits {
 // fitWindow shrinks the limits to the model's window, if that is known.
 func (t *turn) fitWindow(ctx context.Context) {
 	now := compactor.Window{Size: t.windowSize(ctx), Output: t.request.MaxOutput, Scale: max(t.Meter.Scale(), t.leastScale)}
-	if now.Size == 0 {
+	if t.window = now; now.Size == 0 {
 		return
 	}
 	procedure := t.request.ProcedureTokens()
@@ -61,7 +61,7 @@ func (t *turn) windowSize(ctx context.Context) int {
 	if size == 0 && t.request.TokensAtMost() > probeFrom && !window.Hosted(t.route.upstream.Hostname()) {
 		size = t.discoverWindow(ctx)
 	}
-	if t.Window > 0 {
+	if t.Window > 0 && t.WindowOf == t.modelName {
 		size = min(cmp.Or(size, t.Window), t.Window)
 	}
 	if t.windowCertain = size > 0; t.windowCertain {
@@ -147,7 +147,8 @@ func (t *turn) makeRoom(ctx context.Context) error {
 	switch {
 	case t.sentTokens() <= t.limits.Hard:
 		return nil
-	case err != nil && t.windowCertain:
+	// Hard reserves room for a reply that the agent did not ask for, so the prompt may still work.
+	case err != nil && t.windowCertain && (t.overflowed || !t.window.Holds(t.sentTokens())):
 		return cannotFit(err)
 	case err == nil:
 		t.squeezeResults(step)
@@ -184,7 +185,7 @@ func cannotFit(err error) error {
 // learnWindow takes in a context-length error for a prompt that we thought would fit.
 func (t *turn) learnWindow(stated int) {
 	sent := float64(t.sentTokens())
-	t.overflowed, t.Budgeted = true, compactor.Window{}
+	t.overflowed, t.Budgeted, t.WindowOf = true, compactor.Window{}, t.modelName
 	if t.Window = stated; stated == 0 {
 		t.Window = int(sent * t.Meter.Scale())
 		return

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -361,4 +362,56 @@ func TestNoFactIsLostWhateverGoesWrong(t *testing.T) {
 			r.noRefusals()
 		})
 	}
+}
+
+func TestAnInstructionIsNotCarriedWithoutItsCorrection(t *testing.T) {
+	r := stepRig(t, 1)
+	a := r.agent("a")
+	for _, said := range []string{"Deploy to production.", "No, to staging. The log:" + strings.Repeat(" dust", 2100), "Go on."} {
+		a.step()
+		a.turns[len(a.turns)-1] = append(a.turns[len(a.turns)-1], object{"role": "user", "content": said})
+	}
+	a.run(3)
+	standing := r.last().Standing()
+	equal(t, "instructions", len(standing), 1)
+	equal(t, "newest", standing[0].Text, "Go on.")
+}
+
+func TestStepDoesNotFoldEveryRequestOfAnAgentThatRewritesItsHistory(t *testing.T) {
+	for name, rewrite := range map[string]func(*agent){
+		"sliding window": func(a *agent) { a.turns = slices.Delete(a.turns, 1, max(1, len(a.turns)-10)) },
+		"timestamp":      func(a *agent) { a.system = fmt.Sprint("It is second ", a.planted) },
+	} {
+		r := stepRig(t, 3)
+		a := r.agent("a")
+		a.text = true
+		for range 30 {
+			rewrite(a)
+			a.step()
+		}
+		equal(t, name+": folds", r.folds(), 1)
+		equal(t, name+": action", a.action, "passthrough; reason=history-not-recognised")
+	}
+}
+
+func TestAModelThatOnlyCopiesItsStateGetsTheOriginal(t *testing.T) {
+	shapes(t, func(t *testing.T, shape func(*agent) *agent) {
+		r := stepRig(t, 1)
+		r.use(func(q *scripted.Request) scripted.Reply {
+			if q.Purpose != scripted.PurposeFold && q.Notes() != "" {
+				return scripted.Reply{Text: `<execution_state>{"goal":"x"}</execution_state>`}
+			}
+			return diligent(q)
+		})
+		a := shape(r.agent("a"))
+		for range 5 {
+			got := a.ask()
+			contains(t, "reply", fmt.Sprint(got.items), "look")
+			a.accept(got)
+		}
+		equal(t, "reason", r.ledger(baseline.KindAgent)[0].Reason, "no-answer")
+		if r.folds() == 0 {
+			t.Fatal("no fold took over")
+		}
+	})
 }

@@ -70,11 +70,12 @@ type progress struct {
 
 	// Budgeted is the window that the budgets in the prompt were derived from.
 	Budgeted compactor.Window `json:"budgeted,omitzero"`
-	// The rest is what the upstream's refusals have taught.
-	Window   int  `json:"window,omitzero"`
-	Binds    bool `json:"binds,omitzero"`
-	NoInline bool `json:"no_inline,omitzero"`
-	NoCut    bool `json:"no_cut,omitzero"`
+	// The rest is what the upstream's refusals have taught. Window is that of the model WindowOf.
+	Window   int    `json:"window,omitzero"`
+	WindowOf string `json:"window_of,omitzero"`
+	Binds    bool   `json:"binds,omitzero"`
+	NoInline bool   `json:"no_inline,omitzero"`
+	NoCut    bool   `json:"no_cut,omitzero"`
 }
 
 // turn is one request from an agent, on its way to a reply.
@@ -92,6 +93,7 @@ type turn struct {
 	repeats int
 	// change is what this turn did to Σ.
 	change *baseline.Change
+	window compactor.Window
 	// windowCertain is set where the window is more than a guess from the model's name.
 	windowCertain bool
 	capture       string

@@ -21,6 +21,9 @@ type Meter struct {
 	// Counted and Billed are fading sums of our counts and the provider's.
 	Counted int `json:"counted,omitzero"`
 	Billed  int `json:"billed,omitzero"`
+	// Tracks is set once the provider's count has followed ours from one request
+	// to another. Mocks and some gateways report one figure for every prompt.
+	Tracks bool `json:"tracks,omitzero"`
 	// Cacheable and Hit are fading sums of the tokens that a cache could have
 	// served, and of those that it did.
 	Cacheable int `json:"cacheable,omitzero"`
@@ -165,7 +168,11 @@ func (m *Meter) Record(row *baseline.Call, s Step) {
 func (m *Meter) learn(s Step) {
 	fade := func(sum *int, add int) { *sum = *sum*7/8 + add }
 	r := s.Reported
-	if ratio := float64(r.Prompt) / float64(max(s.Sent, 1)); ratio >= leastScale && ratio <= greatestScale {
+	switch ratio := float64(r.Prompt) / float64(max(s.Sent, 1)); {
+	case !m.Tracks && r.Prompt == m.Sent:
+		m.Counted, m.Billed = 0, 0
+	case ratio >= leastScale && ratio <= greatestScale:
+		m.Tracks = m.Counted > 0
 		fade(&m.Counted, s.Sent)
 		fade(&m.Billed, r.Prompt)
 	}

@@ -27,7 +27,7 @@ func record(m *Meter, s Step) (row baseline.Call) {
 
 // afterCut has sent 10,000 tokens of the agent's 50,000 to a cache that works.
 func afterCut() *Meter {
-	return &Meter{Sent: 10000, Original: 50000, Counted: 1, Billed: 1, Cacheable: 9000, Hit: 9000, PaysWrites: true}
+	return &Meter{Sent: 10000, Original: 50000, Counted: 1, Billed: 1, Tracks: true, Cacheable: 9000, Hit: 9000, PaysWrites: true}
 }
 
 func TestPassthroughIsItsOwnBaseline(t *testing.T) {

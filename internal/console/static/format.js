@@ -48,6 +48,7 @@ const reasons = new Map([
   ["history-not-recognised", "The history extends no known request"],
   ["no-room", "The tools and task fill the window"],
   ["upstream-refused-rewrite", "The upstream refused a rewritten request"],
+  ["no-answer", "The model answered with its notes alone"],
   ["server-side-history", "The provider holds the history"],
   ["multiple-choices", "Several choices were asked for"],
   ["background", "The reply is fetched later"],
