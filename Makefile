@@ -6,6 +6,9 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 UPSTREAM ?= https://api.openai.com/v1
 # Flags for every `go test`, for example TESTFLAGS=-race.
 TESTFLAGS ?=
+# With the same settings everywhere, builds, tests and linters share one build cache.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+export CGO_ENABLED := $(if $(filter -race,$(TESTFLAGS)),1,0)
 # What .ci/run runs after the linters and the tests. Files in mk/ append to it.
 CI_TARGETS :=
 
@@ -14,7 +17,7 @@ include $(wildcard mk/*.mk)
 .PHONY: build run test test-tools ci-targets
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/stateproxy
+	go build -o bin/ ./cmd/stateproxy
 
 run: build
 	bin/stateproxy serve --upstream $(UPSTREAM) $(ARGS)

@@ -74,7 +74,7 @@ func anyCalls(messages []Message) bool {
 // Size is a message's tokens, counted once however often it is resent.
 func (c *Conversation) Size(m Message) int {
 	if m.tokens.Load() == 0 {
-		m.tokens.Store(int32(c.Read(m).Tokens())) //nolint:gosec // a message is far below 2 GiB
+		m.tokens.Store(int32(c.Read(m).Tokens()))
 	}
 	return int(m.tokens.Load())
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/kaptinlin/jsonschema"
 
@@ -14,7 +15,9 @@ import (
 
 // Schema is a JSON Schema for Σ. It is safe for concurrent use.
 type Schema struct {
-	compiled *jsonschema.Schema
+	// The library writes to a compiled schema as it validates, so each
+	// validation borrows one of its own.
+	compiled sync.Pool
 	notation string
 }
 
@@ -29,16 +32,27 @@ func CompileSchema(source []byte) (*Schema, error) {
 	if err := checkKeywords(tree, tree, nil); err != nil {
 		return nil, err
 	}
-	compiler := jsonschema.NewCompiler().SetAssertFormat(true)
-	clear(compiler.Loaders)
-	compiled, err := compiler.Compile(tree.Bytes())
+	source = tree.Bytes()
+	compiled, err := compile(source)
 	if err != nil {
 		return nil, err
 	}
 	if refs := compiled.UnresolvedReferenceURIs(); len(refs) > 0 {
 		return nil, fmt.Errorf("$ref %q names no schema in this file", slices.Min(refs))
 	}
-	return &Schema{compiled: compiled, notation: notation(tree)}, nil
+	s := &Schema{notation: notation(tree)}
+	s.compiled.New = func() any {
+		again, _ := compile(source) // it has compiled once
+		return again
+	}
+	s.compiled.Put(compiled)
+	return s, nil
+}
+
+func compile(source []byte) (*jsonschema.Schema, error) {
+	compiler := jsonschema.NewCompiler().SetAssertFormat(true)
+	clear(compiler.Loaders)
+	return compiler.Compile(source)
 }
 
 // String returns the schema in a notation like TypeScript's, which costs a
@@ -55,7 +69,9 @@ func (s *Schema) Validate(state []byte) []string {
 		return found
 	}
 	instance := tree.Any()
-	found := violations(s.compiled.Validate(instance), instance, "")
+	compiled := s.compiled.Get().(*jsonschema.Schema)
+	defer s.compiled.Put(compiled)
+	found := violations(compiled.Validate(instance), instance, "")
 	slices.Sort(found)
 	return slices.Compact(found)
 }

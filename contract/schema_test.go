@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -77,4 +78,23 @@ func TestSchemasThatWouldAcceptAnythingAreRefused(t *testing.T) {
 	}
 	// Whether this compiles is up to the library. It must not fetch.
 	_, _ = CompileSchema([]byte(`{"$schema":"` + server.URL + `/meta"}`))
+}
+
+func TestValidationsOfPatternsMayOverlap(t *testing.T) {
+	schema, err := CompileSchema([]byte(`{"patternProperties":{"^a":{"pattern":"^b"},"^c":true},"additionalProperties":false}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	var validations sync.WaitGroup
+	for range 8 {
+		validations.Go(func() {
+			for range 300 {
+				if found := schema.Validate([]byte(`{"a1":"b","c1":1}`)); len(found) > 0 {
+					t.Errorf("a valid state was refused: %v", found)
+					return
+				}
+			}
+		})
+	}
+	validations.Wait()
 }

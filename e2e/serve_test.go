@@ -42,7 +42,9 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 		return nil
 	})
 	path := filepath.Join(binaryFolder, "stateproxy")
-	if output, err := exec.Command("go", "build", "-o", path, "../cmd/stateproxy").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-trimpath", "-o", path, "../cmd/stateproxy")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return path, nil

@@ -2,14 +2,12 @@
 
 CI_TARGETS += test-sdks
 
-# Only the packages that have a file with the tag.
-TRACE_PACKAGES = $(sort $(dir $(shell $(SOURCES) -name '*_test.go' -exec grep -l '^//go:build.*traces' {} +)))
 # The build, which may have to download modules, comes before the network goes.
 CLIENT_TEST = go build -o /dev/null ./cmd/stateproxy && go test $(TESTFLAGS) -count=1 -v -timeout 30m -exec $(CURDIR)/scripts/loopback-only
 
-test-traces: test-tools
+test-traces:
 	@test -d '$(STATEPROXY_TRACES)' || { echo 'Set STATEPROXY_TRACES to a folder of recorded runs.' >&2; exit 1; }
-	STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test $(TESTFLAGS) -tags traces $(TRACE_PACKAGES)
+	STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test $(TESTFLAGS) -count=1 -v -tags traces -run TestRecordedRuns ./e2e
 
 test-sdks:
 	@scripts/install-env e2e/clients/openai-*
@@ -20,5 +18,5 @@ test-agents:
 	$(CLIENT_TEST) -tags sdks,agents -run 'TestOpenAISDKs|TestFrameworks|TestCodingAgents' ./e2e
 
 test-live:
-	@test -n '$(LIVE_UPSTREAM)' || scripts/serve-model --prepare
+	@test -n '$(LIVE_UPSTREAM)' || { scripts/need llama-server && scripts/serve-model --prepare; }
 	go test $(TESTFLAGS) -count=1 -v -timeout 20m -tags live -run TestLiveModel ./e2e

@@ -91,7 +91,7 @@ func (t *turn) attempt(ctx context.Context) (again bool) {
 
 func (t *turn) record(span trace.Span, row *baseline.Call) {
 	row.Layout.Exchanges = t.request.Len()
-	describe(span, row, t.route.upstream.Hostname())
+	describe(span, row)
 	t.proxy.books.add(*row)
 }
 

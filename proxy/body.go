@@ -52,7 +52,8 @@ func (b *body) grow(size int) error {
 	if !ok {
 		buffer = new(make([]byte, 0, capacity))
 	}
-	grown := append((*buffer)[:0], b.bytes...)
+	grown := (*buffer)[:len(b.bytes)]
+	copy(grown, b.bytes)
 	b.free()
 	b.bytes = grown
 	return nil
@@ -171,7 +172,7 @@ func (p *Proxy) decode(sent *body, encoding string) (*body, error) {
 		return p.readAll(reader, guess)
 	case "zstd":
 		// RFC 9659 limits HTTP's zstd to a window of 8 MiB.
-		reader, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(max(p.config.MaxBody, 8<<20)))) //nolint:gosec // positive
+		reader, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(max(p.config.MaxBody, 8<<20))))
 		if err != nil {
 			return nil, err
 		}

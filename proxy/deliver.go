@@ -45,7 +45,7 @@ func (t *turn) deliver(ctx context.Context, span trace.Span, reply *modelReply) 
 		t.advance()
 		fold := t.schedule(prices, ending)
 		row.Change, row.Checkpoint = t.change, string(t.commit(ctx, reply, echoes))
-		if row.Session = t.session; fold != nil {
+		if row.Session, row.Arm = t.session, t.arm; fold != nil {
 			fold.session = t.session
 			fold.start(ctx, n, n)
 		}
@@ -123,6 +123,11 @@ func (t *turn) commit(ctx context.Context, reply *modelReply, echoes [][]compact
 			replies[i] = compactor.ReplyTurn(echo)
 		}
 		key = t.proxy.tracker.Commit(ctx, &t.history, &t.found, replies, head, t.state)
+		// Twins draw an arm each before they are known to be one session. A request
+		// that went through unchanged is the same in either, and takes the session's.
+		if head.Session != t.session && t.arm != "" && head.Arm != "" && !t.plan.edit.Changes() {
+			t.arm = head.Arm
+		}
 		t.session = head.Session
 	}
 	// Any reply that the provider keeps could be continued by its id, but only

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"time"
 
@@ -137,7 +138,8 @@ var templateError = regexp.MustCompile(`(?i)alternate|jinja|template`)
 // wrongForm reports whether the provider or the model objects to the shape of a fold call.
 func wrongForm(err error) bool {
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		return !tooLong(err) && (refused.malformed() || refused.response.StatusCode == 500 && templateError.Match(refused.body))
+		badTemplate := refused.response.StatusCode == http.StatusInternalServerError && templateError.Match(refused.body)
+		return !tooLong(err) && (refused.malformed() || badTemplate)
 	}
 	return errors.Is(err, errNoPatch)
 }

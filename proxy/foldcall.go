@@ -161,7 +161,7 @@ func (v *view) callForPatch(ctx context.Context, f foldForm, schema bool, kind b
 		v.spent.Output = max(v.spent.Output, int(float64(row.Usage.Output)/v.Meter.Scale()))
 		patch, row.Change, err = v.readPatch(ctx, reply, f, kind, through, v.Meter.Tracks && meter.Truncated(tokens, reply.Usage))
 	}
-	describe(span, &row, v.route.upstream.Hostname())
+	describe(span, &row)
 	v.proxy.books.add(row)
 	return patch, row.Change, err
 }
@@ -192,7 +192,7 @@ func (v *view) ownCall(ctx context.Context, body []byte, model string, kind base
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Content-Type", "application/json")
 	setBody(request, body)
-	response, err := v.proxy.roundTrip(request)
+	response, err := v.proxy.roundTrip(request) //nolint:bodyclose // pump closes it
 	if err != nil {
 		return wire.Reply{}, err
 	}

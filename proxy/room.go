@@ -87,7 +87,7 @@ func (t *turn) discoverWindow(ctx context.Context) int {
 	size, soon := window.Discover(func(path string) []byte {
 		request := t.proxy.newRequest(ctx, t.caller, http.MethodGet, path, callProbe)
 		delete(request.Header, "Content-Encoding")
-		response, err := t.proxy.roundTrip(request)
+		response, err := t.proxy.roundTrip(request) //nolint:bodyclose // readReply closes it
 		if err != nil {
 			// One caller's bad key says nothing about the endpoint.
 			refused, ok := errors.AsType[*refusal](err)

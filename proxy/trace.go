@@ -54,7 +54,7 @@ func (p *Proxy) startSpan(ctx context.Context, name string, kind trace.SpanKind)
 
 // describe puts a ledger row on the span of its call or, if the request failed
 // before any call, on that of the request.
-func describe(span trace.Span, row *baseline.Call, _ string) {
+func describe(span trace.Span, row *baseline.Call) {
 	if !span.IsRecording() {
 		return
 	}

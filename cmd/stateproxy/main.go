@@ -37,13 +37,9 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	for _, cmd := range []*cobra.Command{
+	root.AddCommand(
 		serveCommand(), runCommand(), demoCommand(), replayCommand(), benchCommand(), doctorCommand(),
 		sessionsCommand(), reportCommand(), skillsCommand(), pauseCommand(), resumeCommand(), versionCommand(),
-	} {
-		if cmd != nil {
-			root.AddCommand(cmd)
-		}
-	}
+	)
 	return root
 }

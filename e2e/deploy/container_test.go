@@ -5,6 +5,7 @@ package deploy
 import (
 	"cmp"
 	"encoding/base64"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,7 +72,7 @@ func (n namespace) entry(kind, name, key string) string {
 func (n namespace) admit(spec gjson.Result) gjson.Result {
 	n.t.Helper()
 	answer := n.tryPod(spec.Raw)
-	if answer.StatusCode != 201 {
+	if answer.StatusCode != http.StatusCreated {
 		n.t.Fatalf("the pod was refused: %s", answer.Text)
 	}
 	return gjson.Get(answer.Text, "spec")
@@ -149,7 +150,8 @@ func (n namespace) command(pod gjson.Result, name string) *exec.Cmd {
 		args[i] = serviceHost.ReplaceAllString(args[i], "//127.0.0.1:")
 	}
 	cmd := exec.Command(args[0], args[1:]...)
-	cmd.Dir, cmd.Env = root, append(env, "HOME="+root)
+	env = append(env, "HOME="+root)
+	cmd.Dir, cmd.Env = root, env
 	return cmd
 }
 

@@ -83,7 +83,7 @@ func TestRequestLimits(t *testing.T) {
 			t.Errorf("%s, past the limit: %s %s", c.name, answer.Status, answer.Text)
 		}
 	}
-	if answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, hello, "X-Long", strings.Repeat("a", 270<<10)); answer.StatusCode != 431 {
+	if answer := rig.Fetch(t, http.DefaultClient, r.URL+chatPath, hello, "X-Long", strings.Repeat("a", 270<<10)); answer.StatusCode != http.StatusRequestHeaderFieldsTooLarge {
 		t.Errorf("long headers: %s", answer.Status)
 	}
 }

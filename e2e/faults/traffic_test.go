@@ -98,7 +98,7 @@ func noAnswer(err error) bool {
 
 func isUpstreamsOwn(err error) bool {
 	refusal, ok := errors.AsType[rig.StatusError](err)
-	return ok && (refusal.StatusCode == 429 || refusal.StatusCode == 500) &&
+	return ok && (refusal.StatusCode == http.StatusTooManyRequests || refusal.StatusCode == http.StatusInternalServerError) &&
 		strings.Contains(refusal.Text, "scripted trouble") && refusal.Header.Get("Retry-After") == "7"
 }
 

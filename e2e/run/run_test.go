@@ -40,7 +40,9 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(folder)
 	binary = filepath.Join(folder, "stateproxy")
-	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/stateproxy").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-trimpath", "-o", binary, "../../cmd/stateproxy")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
 		panic(string(output))
 	}
 	m.Run()

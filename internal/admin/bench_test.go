@@ -38,7 +38,7 @@ func benchmarkReads(b *testing.B, address string) {
 	times := map[string][]float64{}
 	for i := 0; b.Loop(); i++ {
 		for name, path := range map[string]string{
-			"lookup": "/api/sessions/" + sessionID(i*7919%storedSessions), "overview": "/api/overview",
+			"lookup": "/api/sessions/" + storedID(i*7919%storedSessions), "overview": "/api/overview",
 			"list": "/api/sessions", "search": "/api/sessions?q=model-3",
 		} {
 			request, recorder := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
@@ -90,7 +90,7 @@ func usedMemory(b *testing.B, server *redistest.Server) float64 {
 	return bytes
 }
 
-func sessionID(n int) string { return digest("session", n) }
+func storedID(n int) string { return digest("session", n) }
 
 func digest(parts ...any) string { return session.Sum(fmt.Sprintln(parts...)).String() }
 
@@ -100,7 +100,7 @@ func fill(b *testing.B, address string, sessions, steps int) storage.Backend {
 	var calls []baseline.Call
 	var writes []session.Write
 	for n := range sessions * steps {
-		id, key := sessionID(n/steps), digest("tenant")[:11]+":"+digest("key", n)
+		id, key := storedID(n/steps), digest("tenant")[:11]+":"+digest("key", n)
 		writes = append(writes, session.Write{Key: session.Key(key), Checkpoint: &session.Checkpoint{
 			Session: id, Written: time.Now().Unix(),
 			Lineage: session.Lineage{Chains: []string{digest("chain", n)}, Environment: digest("environment"), Proof: digest("proof", n)},
@@ -119,7 +119,7 @@ func fill(b *testing.B, address string, sessions, steps int) storage.Backend {
 // benchmarkStep spreads sessions over 4 routes and 5 models.
 func benchmarkStep(n, s int, checkpoint string) baseline.Call {
 	return baseline.Call{
-		ID: digest("row", n)[:16], Session: sessionID(s), Time: time.Now(), Kind: baseline.KindAgent,
+		ID: digest("row", n)[:16], Session: storedID(s), Time: time.Now(), Kind: baseline.KindAgent,
 		Route: fmt.Sprint("route-", s%4), Model: fmt.Sprint("model-", s%5), Skill: "general", Mode: "auto", Arm: baseline.ArmOn,
 		TraceID: digest("trace", s), Reason: "short", Status: 200, LatencyMS: 1834.271, Checkpoint: checkpoint, InputUSD: 2.5,
 		Layout: baseline.Layout{Exchanges: 12, ProcedureTokens: 4100, KeptTokens: 9200},

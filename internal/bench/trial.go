@@ -147,7 +147,7 @@ func (p *player) newProxy(hosts *loopback) (*proxy.Proxy, error) {
 		},
 	}
 	if p.arm.keepAll {
-		config.Keep = new(p.trial.Steps)
+		config.Keep = new(p.Steps)
 	}
 	if p.settings.CorruptAt > 0 {
 		config.Ledger = p.store // an edit finds the session there

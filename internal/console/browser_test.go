@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,17 +45,20 @@ type tab struct {
 	t      *testing.T
 	ctx    context.Context
 	origin string
+	// provoked is set once the test itself breaches the policy.
+	provoked atomic.Bool
 }
 
 func newTab(t *testing.T, origin string) *tab {
 	ctx, closeTab := chromedp.NewContext(chromium)
-	b := &tab{t, ctx, origin}
+	b := &tab{t: t, ctx: ctx, origin: origin}
 	messages := chromedp.Console(ctx)
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		for message, err := range messages {
 			// Some tests make requests fail, and check what the page says then.
-			if text := fmt.Sprintf("%+v", message); err == nil && !strings.Contains(text, "Failed to load resource") {
+			text := fmt.Sprintf("%+v", message)
+			if err == nil && !strings.Contains(text, "Failed to load resource") && !b.provoked.Load() {
 				t.Errorf("the browser logged: %s", text)
 			}
 		}

@@ -122,6 +122,7 @@ func TestHostileTextStaysText(t *testing.T) {
 	b.tabTo("summary")
 	b.press(kb.Enter)
 	b.see("<marquee>said</marquee>")
+	b.provoked.Store(true)
 	if got := b.text(`(() => { try { document.body.innerHTML = "<p>"; } catch (e) { return e.name; } })()`); got != "TypeError" {
 		t.Errorf("the policy lets a script write markup: %s", got)
 	}

@@ -158,7 +158,7 @@ func (s *Store) explain(err error) error {
 	case codes.SQLITE_OK:
 		return err
 	case codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB:
-		fix = "; move the file aside and restart, or name another store"
+		fix = "; it is corrupt, so move the file aside and restart, or name another store"
 	case codes.SQLITE_FULL, codes.SQLITE_IOERR:
 		fix = "; check that its disk has room"
 	case codes.SQLITE_BUSY:
