@@ -49,6 +49,10 @@ const (
 	mergeRule = "Patches are JSON merge patches: objects merge deeply, omitted keys stay, null deletes, arrays replace. " +
 		"Send only changes, {} if none. No secrets."
 	patchAnswer = `Reply with only {"state_patch": {...}}.`
+	// backToTask ends an opening request without tools. Nothing follows the notes
+	// there, and a small model continues them instead of answering.
+	backToTask = "\n# End of working memory\nReply in two parts. First, your answer or action for the task above, " +
+		"in the form that it asks for. Second, " + patchOpen + "{...}" + patchClose + "."
 )
 
 // Text is the block to append to the procedure's last user message. What
@@ -78,6 +82,9 @@ func (n Notes) Text() string {
 	if n.Observation != nil {
 		b.WriteString("\nNot in the state yet, the result of your last action:\n<latest_observation>\n" + defuse(*n.Observation) + "\n</latest_observation>")
 		return b.String()
+	}
+	if n.Inline != nil && n.Inline.Parameter == "" && n.Watermark+n.Inline.Uncovered == 0 {
+		return b.String() + backToTask
 	}
 	fmt.Fprintf(&b, " The messages that follow start at exchange %d.", n.Cut+1)
 	if n.Inline != nil && n.Inline.Uncovered > 0 {

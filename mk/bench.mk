@@ -3,10 +3,12 @@
 BENCH_ENVS ?= warehouse repository pipeline terminal web api delayed
 LIVE_STEPS ?= 20
 LIVE_SEEDS ?= 1
+LIVE_BENCH = --env warehouse --arms off,step,reducers --steps $(LIVE_STEPS) --seeds $(LIVE_SEEDS) $(ARGS)
 
 bench-scripted: build ## Every arm in every environment, and the warehouse's token ratio, on the scripted model
 	for env in $(BENCH_ENVS); do bin/stateproxy bench --env $$env --steps 200 --arms all || exit; done
 	bin/stateproxy bench --steps 200,1000 --arms off,step
 
-bench-live: build ## The warehouse on a small real model, which llama.cpp serves on one thread
-	scripts/bench-live --steps $(LIVE_STEPS) --seeds $(LIVE_SEEDS) $(ARGS)
+bench-live: build ## The warehouse on a small real model, acting in text and then with tools
+	scripts/bench-live $(LIVE_BENCH) --text
+	scripts/bench-live $(LIVE_BENCH)
