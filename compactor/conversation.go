@@ -120,19 +120,23 @@ func (c *Conversation) Tokens(from, through int) int {
 	return c.sum(c.End(through)) - c.sum(c.End(from))
 }
 
-// Turns digests the history for the hash chain: what precedes the first reply,
-// then every exchange, pinned or not.
-func (c *Conversation) Turns() []session.Turn {
-	turns := make([]session.Turn, len(c.starts))
-	turns[0] = turnOf(slices.Concat(c.Preamble, c.Messages[:c.starts[0]]))
-	turns[0].Reply = digest(c.EndUser)
-	for i := 1; i < len(turns); i++ {
-		turns[i] = turnOf(c.Messages[c.starts[i-1]:c.starts[i]])
-	}
-	return turns
+// Chain hashes the history: what precedes the first reply, then every exchange,
+// pinned or not.
+func (c *Conversation) Chain(scope session.Hash) *session.Chain {
+	return session.NewChain(scope, len(c.starts)-1, c.Turn)
 }
 
-// ReplyTurn digests a reply as Turns will once the agent has echoed it.
+// Turn digests position p of the chain.
+func (c *Conversation) Turn(p int) session.Turn {
+	if p > 0 {
+		return turnOf(c.Messages[c.starts[p-1]:c.starts[p]])
+	}
+	turn := turnOf(slices.Concat(c.Preamble, c.Messages[:c.starts[0]]))
+	turn.Reply = digest(c.EndUser)
+	return turn
+}
+
+// ReplyTurn digests a reply as Turn will once the agent has echoed it.
 func ReplyTurn(reply []Content) session.Turn {
 	messages := make([]Message, len(reply))
 	for i, content := range reply {
@@ -273,6 +277,10 @@ func (c *Conversation) LastRepeat() int {
 	newest := outcome(nil, c.Exchange(n))
 	var other []session.Hash
 	for earlier := n - 1; earlier > 0 && len(newest) > 1; earlier-- {
+		// Most exchanges already differ in their last result.
+		if last := c.Messages[c.End(earlier)-1]; last.Role != Assistant && last.said != (session.Hash{}) && last.said != newest[len(newest)-1] {
+			continue
+		}
 		if other = outcome(other[:0], c.Exchange(earlier)); slices.Equal(newest, other) {
 			return earlier
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -119,10 +118,10 @@ func (t *turn) guarded() bool {
 func (t *turn) send(ctx context.Context) (*modelReply, error) {
 	request := t.proxy.newRequest(ctx, t.caller, http.MethodPost, t.path, t.purpose)
 	if t.plan.edit.Changes() {
-		setBody(request, t.request.Rewrite(t.plan.edit))
+		dropBodyHeaders(request)
+		t.plain.attach(request, t.request.Splice(t.plan.edit)...)
 	} else {
-		request.ContentLength, request.Body = int64(len(t.sent.bytes)), t.sent.open()
-		request.GetBody = func() (io.ReadCloser, error) { return t.sent.open(), nil }
+		t.sent.attach(request, t.sent.bytes)
 	}
 	response, err := t.proxy.roundTrip(request)
 	if err != nil {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"math/bits"
+	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -75,17 +77,27 @@ func (b *body) release() {
 	}
 }
 
-// open returns a reader that holds a reference until it is closed.
-func (b *body) open() io.ReadCloser {
+// open returns a reader of parts, which may point into the body. It holds a
+// reference until it is closed.
+func (b *body) open(parts ...[]byte) io.ReadCloser {
 	b.retain()
-	return &bodyReader{owner: b, reader: *bytes.NewReader(b.bytes)}
+	return &bodyReader{owner: b, reader: slices.Clone(parts)}
+}
+
+// attach makes parts the body of request, without copying them.
+func (b *body) attach(request *http.Request, parts ...[]byte) {
+	for _, part := range parts {
+		request.ContentLength += int64(len(part))
+	}
+	request.Body = b.open(parts...)
+	request.GetBody = func() (io.ReadCloser, error) { return b.open(parts...), nil }
 }
 
 // bodyReader is locked because a transport may close it while it is reading.
 type bodyReader struct {
 	mu     sync.Mutex
 	owner  *body
-	reader bytes.Reader
+	reader net.Buffers
 }
 
 func (r *bodyReader) Read(p []byte) (int, error) {

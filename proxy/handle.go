@@ -91,7 +91,7 @@ func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller,
 		Model: modelLabel(model), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
 	}
 	w.Header().Set(headerSession, row.Session)
-	r.Body, r.ContentLength, r.TransferEncoding = sent.open(), int64(len(sent.bytes)), nil
+	r.Body, r.ContentLength, r.TransferEncoding = sent.open(sent.bytes), int64(len(sent.bytes)), nil
 	defer func() { _ = r.Body.Close() }()
 	p.forward(w, r, c, why, func(status int) {
 		row.Status, row.Failed, row.LatencyMS = status, status == 0, millisecondsSince(row.Time)

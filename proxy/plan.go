@@ -113,12 +113,12 @@ func (t *turn) planStep(ctx context.Context) {
 // that was also so one exchange earlier. Such an agent rewrites its history, and
 // would lose each fold at its next request.
 func (t *turn) coldAgain(ctx context.Context) bool {
-	turns := t.request.Turns()
-	mark := func(turn session.Turn) session.Key {
+	mark := func(back int) session.Key {
+		turn := t.request.Turn(t.history.Chain.Len() - back)
 		return t.history.Chain.Key("cold", turn.Reply.String(), turn.Results.String(), turn.CallID)
 	}
-	earlier := t.proxy.tracker.Get(ctx, mark(turns[len(turns)-2]))[0]
-	t.proxy.tracker.Put(ctx, session.Write{Key: mark(turns[len(turns)-1]), Checkpoint: &session.Checkpoint{Session: t.session}})
+	earlier := t.proxy.tracker.Get(ctx, mark(1))[0]
+	t.proxy.tracker.Put(ctx, session.Write{Key: mark(0), Checkpoint: &session.Checkpoint{Session: t.session}})
 	return earlier != nil
 }
 

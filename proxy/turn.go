@@ -146,7 +146,7 @@ func (t *turn) locate(ctx context.Context) {
 	named := cmp.Or(t.name, t.conversation)
 	scope := session.Sum(t.tenant, t.route.name, t.skill.Name, t.skill.Version, t.name, strconv.Itoa(t.route.Pin))
 	t.history = lineage.Conversation{
-		Chain: session.NewChain(scope, t.request.Turns()), Pinned: t.request.Pinned(),
+		Chain: t.request.Chain(scope), Pinned: t.request.Pinned(),
 		Tenant: t.tenant, Header: t.conversation, Named: named != "",
 	}
 	if t.serverHoldsHistory() {

@@ -74,11 +74,16 @@ func (p *Proxy) newRequest(ctx context.Context, c *caller, method, path, purpose
 	return request.WithContext(ctx)
 }
 
-// setBody gives a request a body that the proxy has written.
-func setBody(request *http.Request, body []byte) {
+// dropBodyHeaders removes those that describe the agent's own bytes.
+func dropBodyHeaders(request *http.Request) {
 	for _, name := range []string{"Content-Encoding", "Content-Md5", "Content-Digest"} {
 		delete(request.Header, name)
 	}
+}
+
+// setBody gives a request a body that the proxy has written.
+func setBody(request *http.Request, body []byte) {
+	dropBodyHeaders(request)
 	request.ContentLength = int64(len(body))
 	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	request.Body, _ = request.GetBody()

@@ -35,34 +35,42 @@ type Turn struct {
 // Chain hashes every prefix of a history. Position 0 is what precedes the
 // first reply, and position p ends with exchange p.
 type Chain struct {
-	scope string
-	links []link
+	scope        string
+	turn         func(p int) Turn
+	links        []link
+	environments []Hash
 }
 
+// link is small and has no pointer, because every request makes one for each exchange.
 type link struct {
-	history, environment Hash
-	reply                Hash
-	// callID is the latest one at or before this position.
-	callID  string
-	ownCall bool
+	history Hash
+	// environment indexes the chain's. caller is the latest position up to this
+	// one that has a tool-call id, or 0.
+	environment, caller int32
 }
 
-// NewChain hashes turns. No two scopes share a key.
-func NewChain(scope Hash, turns []Turn) *Chain {
-	c := &Chain{scope: scope.String(), links: make([]link, len(turns))}
+// NewChain hashes the turns at positions 0 to last. It keeps turn, which must
+// go on giving the same answers, from any goroutine. No two scopes share a key.
+func NewChain(scope Hash, last int, turn func(p int) Turn) *Chain {
+	c := &Chain{scope: scope.String(), turn: turn, links: make([]link, last+1), environments: make([]Hash, 1, 2)}
 	var l link
-	for i, turn := range turns {
-		l.history = join(l.history, turn.Reply, turn.Results)
-		if turn.Environment != (Hash{}) {
-			l.environment = join(l.environment, turn.Environment, Hash{})
+	for p := range c.links {
+		t := turn(p)
+		l.history = join(l.history, t.Reply, t.Results)
+		if t.Environment != (Hash{}) {
+			c.environments = append(c.environments, join(c.environments[l.environment], t.Environment, Hash{}))
+			l.environment++
 		}
-		if l.reply, l.ownCall = turn.Reply, turn.CallID != ""; l.ownCall {
-			l.callID = turn.CallID
+		if t.CallID != "" {
+			l.caller = int32(p)
 		}
-		c.links[i] = l
+		c.links[p] = l
 	}
 	return c
 }
+
+// callID is the latest tool-call id at or before position p.
+func (c *Chain) callID(p int) string { return c.turn(int(c.links[p].caller)).CallID }
 
 func join(a, b, c Hash) Hash {
 	var buffer [3 * sha256.Size]byte
@@ -79,7 +87,7 @@ func (c *Chain) Len() int { return len(c.links) - 1 }
 func (c *Chain) History(p int) string { return c.links[p].history.String() }
 
 // Environment is the hash of the environment through position p.
-func (c *Chain) Environment(p int) string { return c.links[p].environment.String() }
+func (c *Chain) Environment(p int) string { return c.environments[c.links[p].environment].String() }
 
 // Key derives a key in the chain's scope.
 func (c *Chain) Key(fields ...string) Key {
@@ -98,14 +106,13 @@ type Point struct {
 
 // Point returns the point of the reply in exchange p, from 1.
 func (c *Chain) Point(p int) Point {
-	l := c.links[p]
-	return c.after(p-1, l.reply, l.callID, l.ownCall)
+	return c.after(p-1, c.turn(p).Reply, c.callID(p), int(c.links[p].caller) == p)
 }
 
 // Next returns the point that a reply to the whole history makes.
 func (c *Chain) Next(reply Turn) Point {
 	if reply.CallID == "" {
-		return c.after(c.Len(), reply.Reply, c.links[c.Len()].callID, false)
+		return c.after(c.Len(), reply.Reply, c.callID(c.Len()), false)
 	}
 	return c.after(c.Len(), reply.Reply, reply.CallID, true)
 }

@@ -17,19 +17,20 @@ const maxPiece = 512
 // Count takes linear time and is safe for concurrent use. The first call loads
 // the vocabulary.
 func Count(text string) int {
-	total := 0
+	var b batch
 	for text != "" {
 		n := pieceLen(text)
 		piece := text[:n]
 		for len(piece) > maxPiece {
 			cut := runeStart(piece, maxPiece)
-			total += countPiece(piece[:cut])
+			b.add(piece[:cut])
 			piece = piece[cut:]
 		}
-		total += countPiece(piece)
+		b.add(piece)
 		text = text[n:]
 	}
-	return total
+	b.flush()
+	return b.total
 }
 
 // runeStart moves i back to the start of the character that holds it.
@@ -52,16 +53,38 @@ var (
 	cache     [slotMask + 1]atomic.Uint64
 )
 
-func countPiece(piece string) int {
+// batch looks pieces up together. Between two requests the cache drops out of
+// the processor's, and loads that follow one another wait for memory at once.
+type batch struct {
+	pieces         [batchSize]string
+	hashes         [batchSize]uint64
+	waiting, total int
+}
+
+const batchSize = 32
+
+func (b *batch) add(piece string) {
 	if len(piece) == 1 && piece[0] < utf8.RuneSelf {
-		return 1
+		b.total++
+		return
 	}
-	hash := maphash.String(cacheSeed, piece)
-	slot, tag := &cache[hash&slotMask], hash&^slotMask
-	if entry := slot.Load(); entry&^slotMask == tag {
-		return int(entry & slotMask)
+	b.pieces[b.waiting], b.hashes[b.waiting] = piece, maphash.String(cacheSeed, piece)
+	if b.waiting++; b.waiting == batchSize {
+		b.flush()
 	}
-	n := o200k().count(piece)
-	slot.Store(tag | uint64(n))
-	return n
+}
+
+func (b *batch) flush() {
+	var entries [batchSize]uint64
+	for i, hash := range b.hashes[:b.waiting] {
+		entries[i] = cache[hash&slotMask].Load()
+	}
+	for i, hash := range b.hashes[:b.waiting] {
+		if tag := hash &^ slotMask; entries[i]&^slotMask != tag {
+			entries[i] = tag | uint64(o200k().count(b.pieces[i]))
+			cache[hash&slotMask].Store(entries[i])
+		}
+		b.total += int(entries[i] & slotMask)
+	}
+	b.waiting = 0
 }

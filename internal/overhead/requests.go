@@ -63,7 +63,7 @@ func (b *bench) measureSize(f fleet, s size) error {
 		own, first := whole[i+1], streamed[i+1]
 		resident, err := in.process.resident()
 		if err == nil {
-			err = own.checkCuts(in, s.bytes >= 100*kb)
+			err = own.checkCuts(in, s.bytes >= mb)
 		}
 		figures := requestFigures{cpu: own.cpuEach(), held: first.held()}
 		if err == nil && in.redis != nil {

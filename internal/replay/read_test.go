@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/internal/rawjson"
 	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/session"
 )
 
 const samplePath = "testdata/backups.json"
@@ -66,7 +66,7 @@ func TestEveryFormOfARunReadsTheSame(t *testing.T) {
 		"an array of bodies":     rawjson.Array(want.request(3), body),
 	} {
 		runs := mustLoad(t, save(t, "run.json", data)).Runs
-		if len(runs) != 1 || runs[0].first != 0 || !reflect.DeepEqual(runs[0].whole.Turns(), want.whole.Turns()) || runs[0].whole.Stream {
+		if len(runs) != 1 || runs[0].first != 0 || digestOf(runs[0]) != digestOf(want) || runs[0].whole.Stream {
 			t.Errorf("%s: read as %d runs, or as another conversation", name, len(runs))
 		}
 	}
@@ -127,4 +127,9 @@ func TestACaptureReplaysOnlyTheCallsThatWereMade(t *testing.T) {
 	if len(runs) != 1 || runs[0].first != 30 || runs[0].last() != 38 || filepath.Dir(runs[0].Name) != folder {
 		t.Errorf("got %d runs; the first is %s, calls %d to %d", len(runs), runs[0].Name, runs[0].first, runs[0].last())
 	}
+}
+
+func digestOf(r *Run) string {
+	chain := r.whole.Chain(session.Hash{})
+	return chain.History(chain.Len()) + chain.Environment(chain.Len())
 }

@@ -97,7 +97,7 @@ func (r *Recordings) add(s source, name string, value []byte) error {
 	if run.Name, run.path = name, s.path; captured {
 		run.Name, run.first = folder, n
 	}
-	chain := session.NewChain(session.Hash{}, run.whole.Turns())
+	chain := run.whole.Chain(session.Hash{})
 	at := func(p int) prefix { return prefix{folder, chain.History(p), chain.Environment(p)} }
 
 	// Within a capture or one file, the same request again is a retry.

@@ -133,8 +133,10 @@ func (r *Request) parseValue(body []byte, at int, name string, memo *Memo, tenan
 				return 0, ErrTooManyMessages
 			}
 			m, err := c.next(body[i:], r.Protocol.Read)
-			r.Messages = append(r.Messages, m)
-			return i + len(m.Raw), err
+			if err == nil {
+				r.Messages, i = c.extend(append(r.Messages, m), body, i+len(m.Raw))
+			}
+			return i, err
 		})
 	case slices.Contains(r.Protocol.Preamble(), name) && bytes.IndexByte([]byte(`{["`), body[at]) >= 0:
 		m, err := memo.start(tenant, list, name).next(body[at:], readPreamble)

@@ -14,6 +14,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/chat"
 	"github.com/stateproxy/stateproxy/internal/wire/responses"
+	"github.com/stateproxy/stateproxy/session"
 )
 
 var protocols = []wire.Protocol{chat.Protocol{}, responses.Protocol{}}
@@ -70,6 +71,37 @@ func TestMemoEqualsPlainParse(t *testing.T) {
 	}
 }
 
+func TestMemoEqualsPlainParseOnLongHistories(t *testing.T) {
+	random, memo := rand.New(rand.NewPCG(3, 4)), wire.NewMemo()
+	message := func() string {
+		return fmt.Sprintf(`%s{"role":%q,"content":"%d"}`, strings.Repeat(" ", random.IntN(2)), []string{"user", "assistant"}[random.IntN(2)], random.IntN(400))
+	}
+	histories := make([][]string, 3)
+	for range 600 {
+		n := random.IntN(len(histories))
+		history := append(slices.Clone(histories[n]), message())
+		switch at := random.IntN(len(history)); random.IntN(40) {
+		case 0:
+			history = slices.Delete(history, at, at+1)
+		case 1, 2, 3:
+			history[at] = message()
+		case 4:
+			n = random.IntN(len(histories))
+		}
+		histories[n] = history
+		body := fmt.Appendf(nil, `{"messages":[%s]}`, strings.Join(history, ","))
+		if r := parseBothWays(t, chat.Protocol{}, body, memo); len(history) > 0 && len(r.Messages) != len(history) {
+			t.Fatalf("read %d of %d messages", len(r.Messages), len(history))
+		}
+		parseBothWays(t, chat.Protocol{}, body[:random.IntN(len(body))], memo)
+		body[random.IntN(len(body))] = `"{},1`[random.IntN(5)]
+		parseBothWays(t, chat.Protocol{}, body, memo)
+	}
+	if len(histories[0]) < 100 {
+		t.Errorf("a history of %d messages holds too few runs", len(histories[0]))
+	}
+}
+
 func TestMemoIsSharedWithinATenantAlone(t *testing.T) {
 	memo := wire.NewMemo()
 	summary := func(tenant string) *compactor.Summary {
@@ -114,7 +146,7 @@ func FuzzRequest(f *testing.F) {
 				continue
 			}
 			r.Split(int(choices >> 2 & 1))
-			r.Turns()
+			r.Chain(session.Hash{})
 			edit := wire.Edit{
 				Cut: min(int(choices&3), r.Len()), Fold: choices&8 != 0, Unsign: []int{1, 2}, Shortened: map[int]string{len(r.Messages) - 1: "short"},
 				Restore: map[int]wire.Patches{r.Len(): {Text: "{}", Calls: []string{"{}"}}},

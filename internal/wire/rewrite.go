@@ -37,7 +37,10 @@ func (e Edit) Changes() bool {
 }
 
 // Rewrite returns the body with the edit applied.
-func (r *Request) Rewrite(e Edit) []byte {
+func (r *Request) Rewrite(e Edit) []byte { return bytes.Join(r.Splice(e), nil) }
+
+// Splice is Rewrite in parts, most of which point into the agent's body.
+func (r *Request) Splice(e Edit) [][]byte {
 	parts := make([][]byte, 0, 4*len(r.fields)+2*(len(r.Messages)-r.End(e.Cut))+16)
 	comma, separator := []byte{','}, []byte{'{'}
 	for _, f := range r.fields {
@@ -61,7 +64,7 @@ func (r *Request) Rewrite(e Edit) []byte {
 			parts = append(parts, f.value)
 		}
 	}
-	return bytes.Join(append(parts, []byte{'}'}), nil)
+	return append(parts, []byte{'}'})
 }
 
 // shapesReply spares a tool_choice that allows a text answer, because on
