@@ -14,6 +14,7 @@ import (
 
 const (
 	ledgerInterval = 100 * time.Millisecond
+	ledgerRetry    = time.Second
 	ledgerTimeout  = 10 * time.Second
 	ledgerBatch    = 500
 	// ledgerBacklog bounds the rows that wait out an outage of the ledger.
@@ -29,11 +30,11 @@ type books struct {
 	mu      sync.Mutex
 	waiting []baseline.Call
 	dropped int
+	// due has room for one signal that rows are waiting, so an idle proxy sleeps.
+	due chan struct{}
 
 	// writing keeps batches in order, and makes Sync wait for one under way.
 	writing sync.Mutex
-	// retryAt and warnedAt belong to the goroutine that calls writeDue.
-	retryAt, warnedAt time.Time
 }
 
 func (b *books) add(row baseline.Call) {
@@ -51,19 +52,37 @@ func (b *books) add(row baseline.Call) {
 		return
 	}
 	b.waiting = append(b.waiting, row)
+	b.signal()
 }
 
-func (b *books) writeDue(ctx context.Context) {
-	if time.Now().Before(b.retryAt) {
-		return
+func (b *books) signal() {
+	select {
+	case b.due <- struct{}{}:
+	default:
 	}
-	err := b.write(ctx)
-	if err == nil || ctx.Err() != nil {
-		return
-	}
-	if b.retryAt = time.Now().Add(time.Second); time.Since(b.warnedAt) > 30*time.Second {
-		b.warnedAt = time.Now()
-		b.log.Warn("the ledger cannot be written; its rows wait in memory", "error", err)
+}
+
+// keep writes batches until ctx ends.
+func (b *books) keep(ctx context.Context) {
+	var warnedAt time.Time
+	for wait := ledgerInterval; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-b.due:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		wait = ledgerInterval
+		if err := b.write(ctx); err != nil && ctx.Err() == nil {
+			if wait = ledgerRetry; time.Since(warnedAt) > 30*time.Second {
+				warnedAt = time.Now()
+				b.log.Warn("the ledger cannot be written; its rows wait in memory", "error", err)
+			}
+		}
 	}
 }
 
@@ -86,6 +105,7 @@ func (b *books) write(ctx context.Context) error {
 			b.mu.Lock()
 			b.waiting = slices.Concat(rows, b.waiting)
 			b.mu.Unlock()
+			b.signal()
 			return fmt.Errorf("writing the ledger: %w", err)
 		}
 		rows = rows[len(batch):]

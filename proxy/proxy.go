@@ -93,7 +93,7 @@ func New(config Config) (*Proxy, error) {
 	p := &Proxy{
 		config: config, routes: routes, router: chi.NewRouter(), log: config.Logger, id: rand.Text()[:12],
 		tracker: lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
-		books:   &books{ledger: config.Ledger, observe: config.OnCall, log: config.Logger},
+		books:   &books{ledger: config.Ledger, observe: config.OnCall, log: config.Logger, due: make(chan struct{}, 1)},
 		memo:    wire.NewMemo(),
 	}
 	p.notes, _ = lru.New[session.Hash, renderedNotes](notesEntries) // fails only on a size below 1
@@ -117,27 +117,20 @@ func NewTransport() *http.Transport {
 }
 
 func (p *Proxy) startWatching() {
-	every := func(interval time.Duration, work func()) {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-p.life.Done():
-				return
-			case <-ticker.C:
-				work()
-			}
-		}
-	}
 	first := make(chan struct{})
 	p.watchers.Go(func() {
 		p.tracker.Watch(p.life)
 		close(first)
-		every(lineage.WatchInterval, func() { p.tracker.Watch(p.life) })
+		for ticks := time.Tick(lineage.WatchInterval); ; {
+			select {
+			case <-p.life.Done():
+				return
+			case <-ticks:
+				p.tracker.Watch(p.life)
+			}
+		}
 	})
-	if p.config.Ledger != nil {
-		p.watchers.Go(func() { every(ledgerInterval, func() { p.books.writeDue(p.life) }) })
-	}
+	p.watchers.Go(func() { p.books.keep(p.life) })
 	// A replica that starts during a pause should obey it at once, but a
 	// silent store must not delay the start.
 	select {

@@ -19,7 +19,7 @@ type stage struct {
 	cut   bool
 }
 
-var stages = []stage{{"before-cut", 10 * kb, false}, {"after-cut", 200 * kb, true}}
+var stages = []stage{{"before-cut", 10 * kb, false}, {"after-cut", 400 * kb, true}}
 
 type eventFigures struct {
 	cpu  time.Duration
