@@ -126,6 +126,7 @@ func (p *Proxy) tooLarge() *problem {
 
 // readAll reads source, which is expected to have size bytes.
 func (p *Proxy) readAll(source io.Reader, size int) (*body, error) {
+	p.used.Store(true)
 	b := &body{proxy: p}
 	b.retain()
 	// The spare byte lets the read that finds the end happen without growing.

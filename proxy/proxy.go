@@ -49,6 +49,8 @@ type Proxy struct {
 	notes   *lru.Cache[session.Hash, renderedNotes]
 	// inFlight is the bytes of the request bodies that are held.
 	inFlight atomic.Int64
+	// used is set by each body that is read.
+	used atomic.Bool
 
 	// life ends at Close, and with it the folds that have outlived their requests.
 	life     context.Context
@@ -62,6 +64,9 @@ const (
 	defaultMaxInFlight = 1 << 30
 	defaultMemoryLife  = 24 * time.Hour
 	notesEntries       = 1024
+	// cacheLife is how long an idle proxy keeps its caches. Losing them costs a
+	// session one whole parse and count.
+	cacheLife = 30 * time.Second
 )
 
 // New checks config and returns a running proxy, which must be closed.
@@ -121,12 +126,18 @@ func (p *Proxy) startWatching() {
 	p.watchers.Go(func() {
 		p.tracker.Watch(p.life)
 		close(first)
-		for ticks := time.Tick(lineage.WatchInterval); ; {
+		for ticks, idle := time.Tick(lineage.WatchInterval), time.Duration(0); ; {
 			select {
 			case <-p.life.Done():
 				return
 			case <-ticks:
 				p.tracker.Watch(p.life)
+			}
+			if p.used.Swap(false) || p.inFlight.Load() > 0 {
+				idle = 0
+			} else if idle += lineage.WatchInterval; idle == cacheLife {
+				p.memo.Clear()
+				p.notes.Purge()
 			}
 		}
 	})

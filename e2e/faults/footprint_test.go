@@ -18,8 +18,11 @@ type footprint struct{ goroutines, heapMB float64 }
 const (
 	// spareGoroutines allows for a client of the store that is reconnecting.
 	spareGoroutines = 4
-	// spareHeapMB allows for the bounded caches, and the records of an outage, which are kept for an hour.
+	// spareHeapMB allows for what stands in for the store: each recent session's
+	// newest checkpoint, and the records of an outage, which are kept for an hour.
 	spareHeapMB = 16
+	// cacheLife is a little longer than an idle replica keeps its other caches.
+	cacheLife = 33 * time.Second
 )
 
 func scrape(t *testing.T, client *http.Client, r *rig.Replica) (metric func(name string) float64) {
@@ -69,6 +72,10 @@ func (c *cluster) watchFootprint(t *testing.T) (check func(*testing.T)) {
 	before := c.settle(t, r, idle+spareGoroutines)
 	return func(t *testing.T) {
 		after := c.settle(t, r, idle+spareGoroutines)
+		if after.heapMB > before.heapMB+spareHeapMB || !testing.Short() {
+			time.Sleep(cacheLife)
+			after = c.settle(t, r, idle+spareGoroutines)
+		}
 		t.Logf("%d requests audited, %d of them folds; goroutines %.0f -> %.0f; heap %.1f -> %.1f MB",
 			c.upstream.Audited.Load(), c.upstream.Folds.Load(), idle, after.goroutines, before.heapMB, after.heapMB)
 		if after.goroutines > idle+spareGoroutines || after.heapMB > before.heapMB+spareHeapMB {

@@ -4,11 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -32,7 +29,7 @@ func BenchmarkLargeStore(b *testing.B) {
 }
 
 func benchmarkReads(b *testing.B, address string) {
-	store := fill(b, address, storedSessions, 1)
+	store := fill(b, address)
 	defer store.Close()
 	handler := Handler(Options{Store: store, Ledger: store})
 	times := map[string][]float64{}
@@ -62,51 +59,23 @@ func benchmarkReads(b *testing.B, address string) {
 	}
 }
 
-// BenchmarkFootprint reports the space that a session of 1 step and one of 50
-// take. No step holds Σ or a patch, whose bytes come on top.
-func BenchmarkFootprint(b *testing.B) {
-	const sessions = 500
-	for _, steps := range []int{1, 50} {
-		b.Run(fmt.Sprint(steps, "steps"), func(b *testing.B) {
-			for b.Loop() {
-				server, path := redistest.Start(b), filepath.Join(b.TempDir(), "store.db")
-				empty := usedMemory(b, server)
-				must(b, fill(b, server.URL+"?timeout=30s", sessions, steps).Close())
-				must(b, fill(b, path, sessions, steps).Close())
-				file, err := os.Stat(path)
-				must(b, err)
-				b.ReportMetric((usedMemory(b, server)-empty)/sessions, "redis-B/session")
-				b.ReportMetric(float64(file.Size())/sessions, "sqlite-B/session")
-			}
-			b.ReportMetric(0, "ns/op")
-		})
-	}
-}
-
-func usedMemory(b *testing.B, server *redistest.Server) float64 {
-	info := server.Do("INFO", "memory").(string)
-	bytes, err := strconv.ParseFloat(regexp.MustCompile(`used_memory_dataset:(\d+)`).FindStringSubmatch(info)[1], 64)
-	must(b, err)
-	return bytes
-}
-
 func storedID(n int) string { return digest("session", n) }
 
 func digest(parts ...any) string { return session.Sum(fmt.Sprintln(parts...)).String() }
 
-func fill(b *testing.B, address string, sessions, steps int) storage.Backend {
+func fill(b *testing.B, address string) storage.Backend {
 	store, err := storage.Open(address, 0)
 	must(b, err)
 	var calls []baseline.Call
 	var writes []session.Write
-	for n := range sessions * steps {
-		id, key := storedID(n/steps), digest("tenant")[:11]+":"+digest("key", n)
+	for n := range storedSessions {
+		id, key := storedID(n), digest("tenant")[:11]+":"+digest("key", n)
 		writes = append(writes, session.Write{Key: session.Key(key), Checkpoint: &session.Checkpoint{
 			Session: id, Written: time.Now().Unix(),
 			Lineage: session.Lineage{Chains: []string{digest("chain", n)}, Environment: digest("environment"), Proof: digest("proof", n)},
 		}})
-		calls = append(calls, benchmarkStep(n, n/steps, key))
-		if len(calls) == 500 || n == sessions*steps-1 {
+		calls = append(calls, benchmarkStep(n, key))
+		if len(calls) == 500 || n == storedSessions-1 {
 			_, err := store.Put(b.Context(), writes...)
 			must(b, err)
 			must(b, store.Append(b.Context(), calls...))
@@ -117,9 +86,9 @@ func fill(b *testing.B, address string, sessions, steps int) storage.Backend {
 }
 
 // benchmarkStep spreads sessions over 4 routes and 5 models.
-func benchmarkStep(n, s int, checkpoint string) baseline.Call {
+func benchmarkStep(s int, checkpoint string) baseline.Call {
 	return baseline.Call{
-		ID: digest("row", n)[:16], Session: storedID(s), Time: time.Now(), Kind: baseline.KindAgent,
+		ID: digest("row", s)[:16], Session: storedID(s), Time: time.Now(), Kind: baseline.KindAgent,
 		Route: fmt.Sprint("route-", s%4), Model: fmt.Sprint("model-", s%5), Skill: "general", Mode: "auto", Arm: baseline.ArmOn,
 		TraceID: digest("trace", s), Reason: "short", Status: 200, LatencyMS: 1834.271, Checkpoint: checkpoint, InputUSD: 2.5,
 		Layout: baseline.Layout{Exchanges: 12, ProcedureTokens: 4100, KeptTokens: 9200},

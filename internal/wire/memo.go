@@ -76,6 +76,13 @@ func NewMemo() *Memo {
 	return &Memo{mac: mac, young: map[tag]*entry{}}
 }
 
+// Clear forgets everything. A parse that is under way is not disturbed.
+func (m *Memo) Clear() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.young, m.old, m.weight = map[tag]*entry{}, nil, 0
+}
+
 // find returns the entry under t, if any, and notes that it followed previous.
 func (m *Memo) find(t tag, previous *entry, span, length int) (found *entry, next lengths) {
 	m.mu.Lock()
