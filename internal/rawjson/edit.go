@@ -23,6 +23,10 @@ func Number(n int) []byte { return strconv.AppendInt(nil, int64(n), 10) }
 // Set replaces a member's value, or adds the member at the end. Anything but
 // an object counts as an empty one.
 func Set(object []byte, name string, value []byte) []byte {
+	// Get gives nil for a value that is missing or null.
+	if len(value) == 0 {
+		value = []byte("null")
+	}
 	if m, ok := find(object, name); ok {
 		return slices.Concat(object[:m.valueStart], value, object[m.end:])
 	}
