@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -67,6 +68,10 @@ func runDemo(cmd *cobra.Command, options demo.Options, asJSON bool) error {
 
 func serveDemo(cmd *cobra.Command, options demo.Options, asJSON bool, address string) error {
 	console, err := demo.OpenConsole(address, &options)
+	// A running proxy has the default port.
+	if _, taken := errors.AsType[*net.OpError](err); taken && !cmd.Flags().Changed("admin-listen") {
+		console, err = demo.OpenConsole("127.0.0.1:0", &options)
+	}
 	if err != nil {
 		return err
 	}

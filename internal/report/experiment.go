@@ -20,7 +20,7 @@ func Experiment(w io.Writer, e *baseline.Experiment) error {
 		return err
 	}
 	if e.LeftOut > 0 {
-		fmt.Fprintf(w, "\n%s sessions are in neither arm: their mode was forced, or no experiment was running.\n", count(e.LeftOut))
+		fmt.Fprintf(w, "\nSessions in neither arm: %s. Their mode was forced, or no experiment was running.\n", count(e.LeftOut))
 	}
 	if err := comparison(w, "All sessions", e.Arms, e.Metrics); err != nil {
 		return err
