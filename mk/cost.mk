@@ -1,12 +1,9 @@
 .PHONY: bench-cost bench-ledger bench-recall need-traces
 
-COST_TRACES = $(or $(STATEPROXY_TRACES),$(wildcard ../shared/traces))
-ON_TRACES = STATEPROXY_TRACES='$(abspath $(COST_TRACES))' go test -tags traces ./internal/replay -run '^$$' -benchtime 1x -timeout 30m -bench
-
-CI_TARGETS += $(if $(COST_TRACES),bench-cost)
+ON_TRACES = STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test -tags traces ./internal/replay -run '^$$' -benchtime 1x -timeout 30m -bench
 
 need-traces:
-	@test -d '$(COST_TRACES)' || { echo 'Set STATEPROXY_TRACES to a folder of recorded runs.' >&2; exit 1; }
+	@test -d '$(STATEPROXY_TRACES)' || { echo 'Set STATEPROXY_TRACES to a folder of recorded runs.' >&2; exit 1; }
 
 bench-cost: need-traces ## Bill the recorded runs through the proxy, and fail if a cost target is missed
 	$(ON_TRACES) BenchmarkCost

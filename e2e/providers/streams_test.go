@@ -12,7 +12,7 @@ import (
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
-// In a hand-written stream, ARGS stands for a call's arguments, HEAD and REST for
+// In a literal stream, ARGS stands for a call's arguments, HEAD and REST for
 // their halves, and MARKER for a patch in text. They hold a patch only in step mode.
 const (
 	head       = `"id":"c1","object":"chat.completion.chunk","created":1,"model":"m"`
