@@ -43,7 +43,9 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T, store string) *cluster {
-	c := &cluster{t: t, upstream: rig.StartUpstream(t), client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: sessions}}}
+	// As in Go's default client, an idle connection is dropped before the proxy would close it.
+	transport := &http.Transport{MaxIdleConnsPerHost: sessions, IdleConnTimeout: 90 * time.Second}
+	c := &cluster{t: t, upstream: rig.StartUpstream(t), client: &http.Client{Transport: transport}}
 	c.args = append([]string{"--upstream", c.upstream.URL + "/v1", "--store", store}, eagerFolds...)
 	for i := range c.replicas {
 		c.start(i)

@@ -5,11 +5,14 @@ package faults
 import (
 	"bytes"
 	"compress/gzip"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -90,8 +93,10 @@ func TestRequestLimits(t *testing.T) {
 
 func sendRaw(t *testing.T, r *rig.Replica, text string) net.Conn {
 	t.Helper()
-	connection, err := net.Dial("tcp", strings.TrimPrefix(r.URL, "http://"))
+	_, address, _ := strings.Cut(r.URL, "://")
+	connection, err := net.Dial("tcp", address)
 	if err == nil {
+		_ = connection.SetReadDeadline(time.Now().Add(time.Minute))
 		_, err = io.WriteString(connection, text)
 	}
 	if err != nil {
@@ -134,10 +139,49 @@ func TestSlowHeadersAreCutOffAndASilentModelIsNot(t *testing.T) {
 	upstream.Tamper(func(_ *scripted.Request, reply *scripted.Reply) { reply.Stall = 11 * time.Second })
 	r := rig.Serve(t, "--upstream", upstream.URL+"/v1")
 	slow := sendRaw(t, r, openingLines)
-	_ = slow.SetReadDeadline(time.Now().Add(time.Minute))
 	rig.NewAgent("step").Walk(t, 1, r.URL)
 	if _, err := io.ReadAll(slow); err != nil {
 		t.Errorf("the connection was left open: %v", err)
+	}
+}
+
+// A pool's spare connection is idle, and is no client with slow headers.
+func TestTheTimeForHeadersStartsWithTheirFirstByte(t *testing.T) {
+	t.Parallel()
+	upstream, certificate, dir := startLenientUpstream(t, "application/json", shortReply), rig.NewCertificate(t), t.TempDir()
+	plain := rig.Serve(t, "--upstream", upstream)
+	secure := rig.Serve(t, "--upstream", upstream,
+		"--tls-cert", rig.WriteFile(t, filepath.Join(dir, "cert"), certificate.PEM), "--tls-key", rig.WriteFile(t, filepath.Join(dir, "key"), certificate.KeyPEM))
+	trust := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
+	trust.RootCAs.AddCert(certificate.Pair.Leaf)
+	greeted := func() net.Conn {
+		connection := tls.Client(sendRaw(t, secure, ""), trust)
+		if err := connection.HandshakeContext(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		return connection
+	}
+	spares := map[string]net.Conn{
+		"plain":                    sendRaw(t, plain, ""),
+		"before the TLS handshake": tls.Client(sendRaw(t, secure, ""), trust),
+		"after the TLS handshake":  greeted(),
+	}
+	// A limit counted from the accept would now end the spares well before these.
+	time.Sleep(time.Second)
+	slow := map[string]net.Conn{"handshake": sendRaw(t, secure, "\x16\x03"), "headers under TLS": greeted()}
+	// Apart from the handshake's last bytes, so that the server sees them arrive.
+	time.Sleep(time.Second)
+	_, _ = io.WriteString(slow["headers under TLS"], openingLines)
+	for name, connection := range slow {
+		if _, err := io.ReadAll(connection); err != nil {
+			t.Errorf("slow %s: the connection was left open: %v", name, err)
+		}
+	}
+	for name, connection := range spares {
+		_, _ = fmt.Fprintf(connection, "%sConnection: close\r\nContent-Length: %d\r\n\r\n%s", openingLines, len(hello), hello)
+		if reply, err := io.ReadAll(connection); !strings.Contains(string(reply), shortReply) {
+			t.Errorf("a spare connection, %s: %q, %v", name, reply, err)
+		}
 	}
 }
 

@@ -49,13 +49,17 @@ func TestRedisFaults(t *testing.T) {
 	t.Run("killed", func(t *testing.T) { c.fleet(t).outage(t, redis.Kill, redis.Restart) })
 	t.Run("paused", func(t *testing.T) { c.fleet(t).outage(t, redis.Pause, redis.Resume) })
 	t.Run("flushed", func(t *testing.T) { c.fleet(t).strike(t, func() { redis.Do("FLUSHALL") }) })
+	// Also deferred, so that a stage that fails does not fail the later ones.
+	liftMemoryLimit := func() { redis.Do("CONFIG", "SET", "maxmemory", 0) }
 	t.Run("full", func(t *testing.T) {
-		c.fleet(t).outage(t, func() { redis.Do("CONFIG", "SET", "maxmemory", 1) }, func() { redis.Do("CONFIG", "SET", "maxmemory", 0) })
+		defer liftMemoryLimit()
+		c.fleet(t).outage(t, func() { redis.Do("CONFIG", "SET", "maxmemory", 1) }, liftMemoryLimit)
 	})
 	t.Run("evicting", func(t *testing.T) {
+		defer liftMemoryLimit()
 		f := c.fleet(t)
 		f.run(t, stage{steps: *span, fault: func() { redis.Do("CONFIG", "SET", "maxmemory-policy", "volatile-lru", "maxmemory", "3mb") }})
-		redis.Do("CONFIG", "SET", "maxmemory", 0)
+		liftMemoryLimit()
 		if strings.Contains(redis.Do("INFO", "stats").(string), "evicted_keys:0\r") {
 			t.Error("nothing was evicted")
 		}

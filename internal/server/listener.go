@@ -30,7 +30,7 @@ type listener struct {
 func (s *Server) listen(flag, address, certFile, keyFile string) (*listener, error) {
 	// No read or write time-out: a model may think in silence for many minutes.
 	l := &listener{server: &http.Server{
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader, ConnState: markUsed,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}}
 	scheme := "http"
@@ -57,7 +57,7 @@ func (l *listener) serve(handler http.Handler, failed chan<- error) {
 		serve = func(socket net.Listener) error { return l.server.ServeTLS(socket, "", "") }
 	}
 	go func() {
-		if err := serve(l.socket); !errors.Is(err, http.ErrServerClosed) {
+		if err := serve(spareListener{l.socket}); !errors.Is(err, http.ErrServerClosed) {
 			failed <- err
 		}
 	}()
