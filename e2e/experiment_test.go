@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/e2e/internal/program"
 	"github.com/stateproxy/stateproxy/internal/redistest"
 	"github.com/stateproxy/stateproxy/internal/scripted"
 )
@@ -150,8 +151,7 @@ func (s *subject) step(replica server) error {
 // ended and the rows are written, when it must agree with the upstream's bill.
 func reportOnceItEquals(t *testing.T, store string, upstream *scripted.Upstream) baseline.Experiment {
 	t.Helper()
-	binary, err := buildBinary()
-	must(t, err)
+	binary := program.Path(t)
 	for deadline, agreed := time.Now().Add(30*time.Second), 0; ; time.Sleep(200 * time.Millisecond) {
 		output, err := exec.Command(binary, "report", "--store", store, "--json").Output()
 		must(t, err)

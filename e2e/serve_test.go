@@ -3,52 +3,22 @@ package e2e
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/stateproxy/stateproxy/e2e/internal/program"
 )
 
 const dummyKey = "sk-dummy-key"
-
-var binaryFolder string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binaryFolder, err = os.MkdirTemp("", "stateproxy-e2e"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(binaryFolder)
-	m.Run()
-}
-
-var buildBinary = sync.OnceValues(func() (string, error) {
-	// go test reuses a result unless a folder that the test itself read has changed.
-	_ = filepath.WalkDir("..", func(path string, entry fs.DirEntry, _ error) error {
-		if path != ".." && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
-			return fs.SkipDir
-		}
-		return nil
-	})
-	path := filepath.Join(binaryFolder, "stateproxy")
-	build := exec.Command("go", "build", "-trimpath", "-o", path, "../cmd/stateproxy")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	return path, nil
-})
 
 // server is a running `stateproxy serve`.
 type server struct{ origin, admin string }
@@ -61,8 +31,7 @@ func serve(t *testing.T, upstream http.Handler, flags ...string) server {
 
 func serveURL(t *testing.T, upstream string, flags ...string) server {
 	t.Helper()
-	binary, err := buildBinary()
-	must(t, err)
+	binary := program.Path(t)
 	address, admin := freeAddress(t), freeAddress(t)
 	cmd := exec.Command(binary, append([]string{"serve", "--upstream", upstream, "--listen", address, "--admin-listen", admin}, flags...)...)
 	cmd.Env = []string{"HOME=" + t.TempDir()} // The default store goes there.

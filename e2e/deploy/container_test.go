@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
+	"github.com/stateproxy/stateproxy/e2e/internal/program"
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
 )
 
@@ -26,7 +27,7 @@ import (
 // names that it is given need no rewriting. Each of hosts resolves to loopback.
 func jail(t *testing.T, root string, hosts, env, args []string) *exec.Cmd {
 	t.Helper()
-	binary, err := os.ReadFile(rig.Binary(t))
+	binary, err := os.ReadFile(program.Path(t))
 	if err == nil {
 		err = os.WriteFile(filepath.Join(root, "stateproxy"), binary, 0o755)
 	}

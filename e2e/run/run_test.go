@@ -17,12 +17,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/stateproxy/stateproxy/e2e/internal/program"
 	"github.com/stateproxy/stateproxy/internal/scripted"
 )
 
-var binary string
-
-// TestMain builds the program. Given the argument ask, this file is an agent that makes one call.
+// TestMain, given the argument ask, is an agent that makes one call.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 2 && os.Args[1] == "ask" {
 		response, err := http.Post(os.Getenv("OPENAI_BASE_URL")+"/chat/completions", "application/json",
@@ -33,17 +32,6 @@ func TestMain(m *testing.M) {
 		body, _ := io.ReadAll(response.Body)
 		fmt.Println(gjson.GetBytes(body, "choices.0.message.content"))
 		return
-	}
-	folder, err := os.MkdirTemp("", "stateproxy-test-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(folder)
-	binary = filepath.Join(folder, "stateproxy")
-	build := exec.Command("go", "build", "-trimpath", "-o", binary, "../../cmd/stateproxy")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		panic(string(output))
 	}
 	m.Run()
 }
@@ -65,7 +53,7 @@ func newUser(t *testing.T) *user {
 
 // command has no terminal, even if the tests do.
 func (u *user) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(u.Context(), binary, args...)
+	cmd := exec.CommandContext(u.Context(), program.Path(u), args...)
 	cmd.Env, cmd.Dir, cmd.SysProcAttr = u.env, u.home, &syscall.SysProcAttr{Setsid: true}
 	return cmd
 }

@@ -16,37 +16,17 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stateproxy/stateproxy/e2e/internal/program"
 	"github.com/stateproxy/stateproxy/internal/redistest"
 )
 
 // Root is the repository, as seen from a package directly under e2e.
 var Root, _ = filepath.Abs("../..")
 
-var build = sync.OnceValues(func() (string, error) {
-	// A lasting path spares each run the link.
-	path := filepath.Join(Root, ".tools", "rig", "stateproxy")
-	cmd := exec.Command("go", "build", "-trimpath", "-o", path, "./cmd/stateproxy")
-	cmd.Dir, cmd.Env = Root, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building stateproxy: %w\n%s", err, output)
-	}
-	return path, nil
-})
-
-// Binary is the path of a static build of stateproxy.
-func Binary(t testing.TB) string {
-	t.Helper()
-	path, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 // Command is stateproxy with none of the developer's settings or state.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	cmd := exec.Command(program.Path(t), args...)
 	cmd.Env = []string{"HOME=" + t.TempDir()}
 	return cmd
 }
