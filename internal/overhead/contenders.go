@@ -17,6 +17,8 @@ type contender struct {
 	// mode and store are set for stateproxy alone.
 	mode, store string
 	neverFolds  bool
+	// fewStreams marks one that cannot open the memory test's streams before the client gives up.
+	fewStreams bool
 	// command is nil for direct.
 	command func(*bench, *instance) (launch, error)
 }
@@ -45,7 +47,7 @@ var contenders = []contender{
 	{name: "auto-sqlite", mode: "auto", store: "sqlite", command: stateproxyCommand},
 	{name: "step-redis", mode: "step", store: "redis", command: stateproxyCommand},
 	{name: "portkey", command: portkeyCommand},
-	{name: "litellm", command: litellmCommand},
+	{name: "litellm", fewStreams: true, command: litellmCommand},
 }
 
 func (c contender) String() string { return c.name }

@@ -29,8 +29,7 @@ func (b *bench) measureMemory() error {
 	t := b.newTable("Start-up and resident memory", "ready ms", "first reply ms", "idle MB", "idle after use MB",
 		fmt.Sprintf("%d streams MB", b.openStreams), "copies of a body")
 	for _, c := range b.chosen {
-		// LiteLLM does not open that many streams before the client gives up.
-		if c.name == "litellm" {
+		if c.fewStreams {
 			continue
 		}
 		var m memoryFigures
