@@ -51,6 +51,8 @@ type Proxy struct {
 	inFlight atomic.Int64
 	// used is set by each body that is read.
 	used atomic.Bool
+	// idle belongs to ageCaches.
+	idle time.Duration
 
 	// life ends at Close, and with it the folds that have outlived their requests.
 	life     context.Context
@@ -126,18 +128,14 @@ func (p *Proxy) startWatching() {
 	p.watchers.Go(func() {
 		p.tracker.Watch(p.life)
 		close(first)
-		for ticks, idle := time.Tick(lineage.WatchInterval), time.Duration(0); ; {
+		// One timer serves both jobs, so that an idle proxy wakes no more than it must.
+		for ticks := time.Tick(lineage.WatchInterval); ; {
 			select {
 			case <-p.life.Done():
 				return
 			case <-ticks:
 				p.tracker.Watch(p.life)
-			}
-			if p.used.Swap(false) || p.inFlight.Load() > 0 {
-				idle = 0
-			} else if idle += lineage.WatchInterval; idle == cacheLife {
-				p.memo.Clear()
-				p.notes.Purge()
+				p.ageCaches(lineage.WatchInterval)
 			}
 		}
 	})
@@ -147,6 +145,19 @@ func (p *Proxy) startWatching() {
 	select {
 	case <-first:
 	case <-time.After(200 * time.Millisecond):
+	}
+}
+
+// ageCaches drops the caches once in each idle spell that lasts for cacheLife.
+func (p *Proxy) ageCaches(elapsed time.Duration) {
+	switch {
+	case p.used.Swap(false) || p.inFlight.Load() > 0:
+		p.idle = 0
+	case p.idle < cacheLife:
+		if p.idle += elapsed; p.idle >= cacheLife {
+			p.memo.Clear()
+			p.notes.Purge()
+		}
 	}
 }
 
