@@ -92,19 +92,19 @@ func (v *view) pieceBudget(model string) int {
 	return max(room/4, (room-min(taskTokens, room/8)-v.limits.StateBytes*2/3-600)*4/5)
 }
 
-// encode returns the form's request, its size, and how much of it was sent before.
-func (v *view) encode(f foldForm, schema bool) (body []byte, tokens, repeats int) {
+// encode returns the form's request in parts, its size, and how much of it was sent before.
+func (v *view) encode(f foldForm, schema bool) (body [][]byte, tokens, repeats int) {
 	protocol := v.request.Protocol
 	if f.flat() {
 		var constraint []byte
 		if schema {
 			constraint = answerSchema
 		}
-		return protocol.Flat(f.model, f.system, f.user, constraint), tokenize.Count(f.system) + tokenize.Count(f.user), 0
+		return [][]byte{protocol.Flat(f.model, f.system, f.user, constraint)}, tokenize.Count(f.system) + tokenize.Count(f.user), 0
 	}
 	edit := v.plan.edit
 	edit.Fold, edit.Extra = true, [][]byte{protocol.Message(compactor.User, f.user)}
-	return v.request.Rewrite(edit), v.sentTokens() + tokenize.Count(f.user), min(v.sentTokens(), int(float64(v.Meter.Sent)/v.Meter.Scale()))
+	return v.request.Splice(edit), v.sentTokens() + tokenize.Count(f.user), min(v.sentTokens(), int(float64(v.Meter.Sent)/v.Meter.Scale()))
 }
 
 // askForPatch makes a fold or repair call, and applies its answer. change is
@@ -181,7 +181,7 @@ func (v *view) readPatch(ctx context.Context, reply wire.Reply, f foldForm, kind
 }
 
 // ownCall sends a request of the proxy's own, and reads the whole reply.
-func (v *view) ownCall(ctx context.Context, body []byte, model string, kind baseline.Kind) (wire.Reply, error) {
+func (v *view) ownCall(ctx context.Context, body [][]byte, model string, kind baseline.Kind) (wire.Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, v.route.FoldTimeout)
 	defer cancel()
 	purpose := callFold
@@ -191,7 +191,8 @@ func (v *view) ownCall(ctx context.Context, body []byte, model string, kind base
 	request := v.proxy.newRequest(ctx, v.caller, http.MethodPost, deploymentPath(v.path, model, model != v.modelName), purpose)
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Content-Type", "application/json")
-	setBody(request, body)
+	dropBodyHeaders(request)
+	v.plain.attach(request, body...)
 	response, err := v.proxy.roundTrip(request) //nolint:bodyclose // pump closes it
 	if err != nil {
 		return wire.Reply{}, err

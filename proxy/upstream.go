@@ -81,14 +81,6 @@ func dropBodyHeaders(request *http.Request) {
 	}
 }
 
-// setBody gives a request a body that the proxy has written.
-func setBody(request *http.Request, body []byte) {
-	dropBodyHeaders(request)
-	request.ContentLength = int64(len(body))
-	request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	request.Body, _ = request.GetBody()
-}
-
 // roundTrip returns a successful response, or an error that may be a *refusal.
 func (p *Proxy) roundTrip(request *http.Request) (*http.Response, error) {
 	response, err := p.config.Transport.RoundTrip(request)

@@ -155,7 +155,7 @@ func FuzzRequest(f *testing.F) {
 				edit.Notes = "<the notes>"
 			}
 			edit.Tools, edit.Parameter, _ = r.PatchTools()
-			rewritten := r.Rewrite(edit)
+			rewritten := bytes.Join(r.Splice(edit), nil)
 			if !json.Valid(rewritten) || !bytes.Contains(rewritten, []byte(edit.Notes)) || !bytes.Equal(body, original) {
 				t.Fatalf("%s became %s", original, rewritten)
 			}

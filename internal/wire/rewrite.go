@@ -36,10 +36,8 @@ func (e Edit) Changes() bool {
 	return e.Cut > 0 || e.Notes != "" || e.Tools != nil || e.Fold || len(e.Shortened)+len(e.Unsign)+len(e.Extra) > 0
 }
 
-// Rewrite returns the body with the edit applied.
-func (r *Request) Rewrite(e Edit) []byte { return bytes.Join(r.Splice(e), nil) }
-
-// Splice is Rewrite in parts, most of which point into the agent's body.
+// Splice returns the body with the edit applied, in parts, most of which point
+// into the agent's body.
 func (r *Request) Splice(e Edit) [][]byte {
 	parts := make([][]byte, 0, 4*len(r.fields)+2*(len(r.Messages)-r.End(e.Cut))+16)
 	comma, separator := []byte{','}, []byte{'{'}
