@@ -19,10 +19,10 @@ func TestAnAgentRunsTenTimesPastTheWindow(t *testing.T) {
 		"OpenAI, from its error": {Engine: scripted.OpenAI}, "vLLM": {Engine: scripted.VLLM},
 		"llama.cpp, one at a time": {Engine: scripted.LlamaCPP, Serial: true}, "Ollama, which truncates": {Engine: scripted.Ollama},
 	} {
+		options.Window, options.ModelName, options.Cache = 16384, "test-model", scripted.CacheReported
 		for _, mode := range []proxy.Mode{proxy.ModeAuto, proxy.ModeStep} {
 			t.Run(name+","+string(mode), func(t *testing.T) {
 				t.Parallel()
-				options.Window, options.ModelName, options.Cache = 16384, "test-model", scripted.CacheReported
 				r := newRig(t, proxy.Config{Route: proxy.Route{Mode: mode}}, options)
 				a := r.agent("a")
 				a.system, a.padding = strings.Repeat(" rule", 7600), 1650
