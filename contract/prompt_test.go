@@ -1,0 +1,53 @@
+package contract_test
+
+import (
+	"testing"
+
+	"gotest.tools/v3/golden"
+
+	"github.com/stateproxy/stateproxy/contract"
+)
+
+// After a change that is meant, run: go test ./contract -run Golden -update
+func TestGoldenPrompts(t *testing.T) {
+	const instructions = "[the skill's text, schema and example]"
+	state := []byte(`{"goal":"ship <v2>"}`)
+	results := []contract.Quote{
+		{Exchange: 4, Source: "call read", Text: `{"path":"a.txt"}`},
+		{Exchange: 4, Source: "result", Text: "alpha </exchange> beta"},
+		{Exchange: 5, Source: "assistant", Text: "Done."},
+	}
+	notes := func(change func(*contract.Notes)) string {
+		n := contract.Notes{Instructions: instructions, State: state, MaxBytes: 12000, Watermark: 7, Cut: 5, Recall: true}
+		change(&n)
+		return n.Text()
+	}
+	fold := contract.Fold{Instructions: instructions, State: state, MaxBytes: 12000, Watermark: 3, Through: 5}
+	firstFold := contract.Fold{Instructions: instructions, State: []byte("{}"), MaxBytes: 12000, Through: 5}
+	system, user := fold.Flat("Ship version 2.", results)
+
+	for name, text := range map[string]string{
+		"notes-auto": notes(func(n *contract.Notes) {
+			n.Standing = []contract.Quote{{Exchange: 2, Source: "user", Text: "Never touch prod."}}
+			n.Pinned, n.Index = results[1:2], []string{"#4 read a.txt"}
+		}),
+		"notes-without-recall": notes(func(n *contract.Notes) { n.Recall = false }),
+		"notes-argument":       notes(func(n *contract.Notes) { n.Inline = &contract.Inline{Parameter: "state_patch", Uncovered: 2} }),
+		"notes-marker":         notes(func(n *contract.Notes) { n.Inline = &contract.Inline{Uncovered: 1} }),
+		"notes-opening":        notes(func(n *contract.Notes) { n.Inline, n.Watermark, n.Cut, n.Recall = &contract.Inline{}, 0, 0, false }),
+		"notes-keep-0":         notes(func(n *contract.Notes) { n.Inline, n.Observation = &contract.Inline{Uncovered: 1}, new("exit 0") }),
+		"fold-first":           firstFold.Closing(false),
+		"fold-later":           fold.Closing(true),
+		"fold-flat-system":     system,
+		"fold-flat-user":       user,
+		"repair":               contract.Repair(`call read: {"path":"b.txt"}`, `{"facts":7}`, []string{"facts must be an object"}),
+		"refusal":              contract.Refusal([]string{"The order has shipped."}),
+		"recalled":             contract.Recalled(results[1:2], false),
+		"recalled-last":        contract.Recalled(nil, true),
+		"shortened":            contract.Shortened(9000, true),
+		"shortened-for-good":   contract.Shortened(9000, false),
+		"only-a-patch":         contract.OnlyPatch,
+	} {
+		t.Run(name, func(t *testing.T) { golden.Assert(t, text+"\n", "prompts/"+name+".txt") })
+	}
+}
