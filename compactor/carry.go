@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/tokenize"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/tokenize"
 )

@@ -10,7 +10,7 @@ import (
 	"unicode"
 
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
 

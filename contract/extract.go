@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // PatchName is the envelope's key, and the tool parameter's usual name.

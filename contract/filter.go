@@ -3,7 +3,7 @@ package contract
 import (
 	"strings"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // maxRecallQuery is how much may follow an opening recall tag before it is

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 type findings struct {

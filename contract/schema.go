@@ -10,7 +10,7 @@ import (
 
 	"github.com/kaptinlin/jsonschema"
 
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 )
 
 // Schema is a JSON Schema for Σ. It is safe for concurrent use.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kaptinlin/jsonschema"
 
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 )
 
 // SchemaError is a fault at one place in a schema.

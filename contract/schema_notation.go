@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 )
 
 // notation writes a schema that has passed checkKeywords. Definitions are

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 const agentSteps = 40

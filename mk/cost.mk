@@ -1,6 +1,6 @@
 .PHONY: bench-cost bench-ledger bench-recall need-traces
 
-ON_TRACES = STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test -tags traces ./internal/replay -run '^$$' -benchtime 1x -timeout 30m -bench
+ON_TRACES = STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test -tags traces ./internal/cli/replay -run '^$$' -benchtime 1x -timeout 30m -bench
 
 need-traces:
 	@test -d '$(STATEPROXY_TRACES)' || { echo 'Set STATEPROXY_TRACES to a folder of recorded runs.' >&2; exit 1; }
@@ -13,4 +13,4 @@ bench-ledger: need-traces ## Compare the ledger with the bill in step mode, and 
 
 bench-recall: need-traces ## Measure what recall finds, what it adds to the bill, and its speed
 	$(ON_TRACES) Recall
-	go test ./internal/replay -run '^$$' -bench LookUp -benchtime 5x
+	go test ./internal/cli/replay -run '^$$' -bench LookUp -benchtime 5x

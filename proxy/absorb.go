@@ -8,7 +8,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/skills"

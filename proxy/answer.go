@@ -14,9 +14,9 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/meter"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
-	"github.com/stateproxy/stateproxy/internal/window"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
@@ -177,7 +177,7 @@ func (t *turn) remedy(ctx context.Context, refused *refusal) string {
 	if t.mode == ModeOff || t.serverHoldsHistory() {
 		return ""
 	}
-	if stated, is := window.TooLong(refused.response.StatusCode, refused.body); is {
+	if stated, is := provider.TooLong(refused.response.StatusCode, refused.body); is {
 		if t.overflowed || t.request.Len() == 0 {
 			return ""
 		}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/meter"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/session"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/meter"
-	"github.com/stateproxy/stateproxy/internal/window"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
@@ -80,7 +80,7 @@ func (v *view) flatRoom(model string) int {
 	if v.limits.Hard >= compactor.Unlimited {
 		room = unknownWindowPiece
 	}
-	if size := window.ByModel(model); size > 0 && model != v.modelName {
+	if size := provider.ByModel(model); size > 0 && model != v.modelName {
 		room = min(room, size*3/4)
 	}
 	return room
@@ -131,7 +131,7 @@ func (v *view) askForPatch(ctx context.Context, f foldForm, kind baseline.Kind, 
 func tooLong(err error) bool {
 	refused, ok := errors.AsType[*refusal](err)
 	if ok {
-		_, ok = window.TooLong(refused.response.StatusCode, refused.body)
+		_, ok = provider.TooLong(refused.response.StatusCode, refused.body)
 	}
 	return ok
 }

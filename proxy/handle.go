@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/lineage"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/chat"
 	"github.com/stateproxy/stateproxy/internal/wire/responses"

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/session/memory"
 )

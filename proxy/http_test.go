@@ -16,7 +16,7 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 

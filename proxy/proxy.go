@@ -27,7 +27,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/stateproxy/stateproxy/internal/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/session/memory"

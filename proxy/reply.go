@@ -8,7 +8,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 

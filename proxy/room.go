@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/window"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 )
 
 const (
@@ -58,7 +58,7 @@ func (t *turn) fitWindow(ctx context.Context) {
 
 func (t *turn) windowSize(ctx context.Context) int {
 	size := t.route.ContextWindow
-	if size == 0 && t.request.TokensAtMost() > probeFrom && !window.Hosted(t.route.upstream.Hostname()) {
+	if size == 0 && t.request.TokensAtMost() > probeFrom && !provider.Hosted(t.route.upstream.Hostname()) {
 		size = t.discoverWindow(ctx)
 	}
 	if t.Window > 0 && t.WindowOf == t.modelName {
@@ -67,7 +67,7 @@ func (t *turn) windowSize(ctx context.Context) int {
 	if t.windowCertain = size > 0; t.windowCertain {
 		return size
 	}
-	size = window.ByModel(t.modelName)
+	size = provider.ByModel(t.modelName)
 	if size == 0 && t.request.TokensAtMost() > probeFrom && t.request.TotalTokens() > probeFrom && t.model.warnDue("unknown window") {
 		t.proxy.log.Warn("this model's context window is not known; set --context-window, as some servers silently drop what does not fit", "model", t.modelName)
 	}
@@ -84,7 +84,7 @@ func (t *turn) discoverWindow(ctx context.Context) int {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 	defer cancel()
 	unsure := false
-	size, soon := window.Discover(func(path string) []byte {
+	size, soon := provider.Discover(func(path string) []byte {
 		request := t.proxy.newRequest(ctx, t.caller, http.MethodGet, path, callProbe)
 		delete(request.Header, "Content-Encoding")
 		response, err := t.proxy.roundTrip(request) //nolint:bodyclose // readReply closes it

@@ -15,7 +15,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 

@@ -11,7 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/genai"
+	"github.com/stateproxy/stateproxy/internal/step/genai"
 )
 
 // Spans carry names and counts, and never a prompt, Σ or a key.

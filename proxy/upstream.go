@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
-	"github.com/stateproxy/stateproxy/internal/sse"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
 // maxReply bounds a reply that is not streamed.

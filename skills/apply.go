@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 )
 
 // Update is one move of the watermark.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 	"github.com/stateproxy/stateproxy/internal/skillfile"
 )
 

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/envs"
-	"github.com/stateproxy/stateproxy/internal/agent"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/agent"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/skills"
 )

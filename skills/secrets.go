@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 )
 
 const redacted = "[secret]"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/stateproxy/stateproxy/internal/jsontree"
+	"github.com/stateproxy/stateproxy/internal/json/jsontree"
 	"github.com/stateproxy/stateproxy/internal/skillfile"
 )
 

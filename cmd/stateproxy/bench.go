@@ -16,8 +16,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/bench"
-	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/sim/bench"
 	"github.com/stateproxy/stateproxy/skills"
 )
 

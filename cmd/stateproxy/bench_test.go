@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stateproxy/stateproxy/internal/players"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/players"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 func runBench(t *testing.T, args ...string) (stdout, stderr string, err error) {

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/demo"
+	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/sim/demo"
 )
 
 func demoCommand() *cobra.Command {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/doctor"
-	"github.com/stateproxy/stateproxy/internal/launch"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/cli/doctor"
+	"github.com/stateproxy/stateproxy/internal/cli/launch"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 

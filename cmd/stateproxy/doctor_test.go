@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 // patient does as it is asked, and writes the patch that note makes of what it was shown.
@@ -50,7 +50,7 @@ func TestDoctor(t *testing.T) {
 	} {
 		for _, api := range []string{"chat", "responses"} {
 			upstream := httptest.NewServer(scripted.New(c.model, scripted.Options{Cache: c.cache}))
-			out, err := operator{T: t}.try("", "doctor", "--upstream", upstream.URL+"/v1", "--model", "m", "--api", api, "--json")
+			out, err := desk{T: t}.try("", "doctor", "--upstream", upstream.URL+"/v1", "--model", "m", "--api", api, "--json")
 			upstream.Close()
 			usable := c.mode == "auto" || c.mode == "step"
 			if gjson.Get(out, "checks.#.status").Raw != c.statuses || gjson.Get(out, "mode").Str != c.mode || usable != (err == nil) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateproxy/stateproxy/internal/sessions"
+	"github.com/stateproxy/stateproxy/internal/operator"
 	"github.com/stateproxy/stateproxy/internal/storage"
 	"github.com/stateproxy/stateproxy/session"
 )
@@ -34,7 +34,7 @@ func pauseSwitch(pause bool, cmd *cobra.Command) *cobra.Command {
 	access.addFlags(cmd)
 	cmd.Flags().StringVar(&route, "route", "", `only this route; requests that name none are on "default"`)
 	cmd.Args = cobra.NoArgs
-	cmd.RunE = access.run(func(cmd *cobra.Command, _ []string, service sessions.Service) error {
+	cmd.RunE = access.run(func(cmd *cobra.Command, _ []string, service operator.Service) error {
 		route = cmp.Or(route, session.AllRoutes)
 		if _, known := access.Routes[route]; pause && access.File != "" && !known && route != "default" && route != session.AllRoutes {
 			return fmt.Errorf("%s has no route %q; leave --route out to pause every route", access.File, route)

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/replay"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/cli/replay"
 )
 
 func replayCommand() *cobra.Command {

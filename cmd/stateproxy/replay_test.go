@@ -6,7 +6,7 @@ import (
 )
 
 func TestReplayCommand(t *testing.T) {
-	const sample = "../../internal/replay/testdata/backups.json"
+	const sample = "../../internal/cli/replay/testdata/backups.json"
 	for args, want := range map[string]string{
 		sample:                       "it shows cost, not accuracy",
 		sample + " --prices read=1":  "40 calls at read=1,write=1,output=5",

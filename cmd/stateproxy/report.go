@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/report"
-	"github.com/stateproxy/stateproxy/internal/sessions"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/cli/report"
+	"github.com/stateproxy/stateproxy/internal/operator"
 )
 
 // verdictStatus leaves 1 to errors, so that a script can tell the four apart.
@@ -26,7 +26,7 @@ func reportCommand() *cobra.Command {
 With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough data.`,
 		Example: "  stateproxy report --max-loss 2",
 		Args:    cobra.NoArgs,
-		RunE: access.run(func(cmd *cobra.Command, _ []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, _ []string, service operator.Service) error {
 			if cmd.Flags().Changed("max-loss") && question.MaxLoss == 0 {
 				return errors.New("no number of sessions rules out a loss of 0; give --max-loss in percentage points, such as 2")
 			}

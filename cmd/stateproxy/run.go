@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/launch"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/cli/launch"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 )
 
 const openAIBaseURL = "https://api.openai.com/v1"

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateproxy/stateproxy/internal/config"
 	"github.com/stateproxy/stateproxy/internal/server"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/internal/storage"
 )
 

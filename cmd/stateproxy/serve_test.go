@@ -15,9 +15,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/scripted"
 	"github.com/stateproxy/stateproxy/internal/server"
+	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 func commandOutput(t *testing.T, args ...string) (string, error) {

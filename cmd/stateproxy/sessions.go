@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/report"
-	"github.com/stateproxy/stateproxy/internal/sessions"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/cli/report"
+	"github.com/stateproxy/stateproxy/internal/operator"
 )
 
 func sessionsCommand() *cobra.Command {
@@ -43,7 +43,7 @@ func sessionsList(access *storeAccess) *cobra.Command {
 		Use:   "list [SEARCH]",
 		Short: "List sessions, or those whose id, trace id, model, route or skill begins with SEARCH",
 		Args:  cobra.MaximumNArgs(1),
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			if limit < 0 {
 				return errors.New("--limit is negative; give a number of sessions, or 0 for all")
 			}
@@ -72,7 +72,7 @@ func sessionsShow(access *storeAccess) *cobra.Command {
 		Use:   "show ID",
 		Short: "Show a session's figures and its state",
 		Args:  oneSessionID,
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			detail, err := service.Detail(cmd.Context(), args[0])
 			switch {
 			case err != nil:
@@ -91,7 +91,7 @@ func sessionsLog(access *storeAccess) *cobra.Command {
 		Use:   "log ID",
 		Short: "Show every call and patch of a session",
 		Args:  oneSessionID,
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			if replay {
 				state, err := service.Verify(cmd.Context(), args[0])
 				if err != nil {
@@ -118,7 +118,7 @@ func sessionsRemove(access *storeAccess) *cobra.Command {
 		Use:   "rm ID...",
 		Short: "Delete sessions with their state and their log",
 		Args:  cobra.MinimumNArgs(1),
-		RunE: access.run(func(cmd *cobra.Command, ids []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, ids []string, service operator.Service) error {
 			var removed, failures []string
 			for _, id := range ids {
 				if err := service.Remove(cmd.Context(), id); err != nil {

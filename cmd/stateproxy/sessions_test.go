@@ -15,20 +15,20 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/redistest"
 	"github.com/stateproxy/stateproxy/internal/storage"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 	"github.com/stateproxy/stateproxy/session"
 )
 
-// operator runs commands on one store.
-type operator struct {
+// desk runs commands on one store.
+type desk struct {
 	*testing.T
 	address string
 	store   storage.Backend
 }
 
-func newOperator(t *testing.T, address string) operator {
-	o := operator{T: t, address: address}
+func newDesk(t *testing.T, address string) desk {
+	o := desk{T: t, address: address}
 	var err error
 	o.store, err = storage.Open(address, 0)
 	o.must(err)
@@ -36,14 +36,14 @@ func newOperator(t *testing.T, address string) operator {
 	return o
 }
 
-func (o operator) must(err error) {
+func (o desk) must(err error) {
 	o.Helper()
 	if err != nil {
 		o.Fatal(err)
 	}
 }
 
-func (o operator) try(stdin string, args ...string) (string, error) {
+func (o desk) try(stdin string, args ...string) (string, error) {
 	var out bytes.Buffer
 	root := rootCommand()
 	root.SetIn(strings.NewReader(stdin))
@@ -57,21 +57,21 @@ func (o operator) try(stdin string, args ...string) (string, error) {
 	return out.String(), err
 }
 
-func (o operator) run(args ...string) string {
+func (o desk) run(args ...string) string {
 	o.Helper()
 	out, err := o.try("", args...)
 	o.must(err)
 	return out
 }
 
-func (o operator) refuses(cause string, args ...string) {
+func (o desk) refuses(cause string, args ...string) {
 	o.Helper()
 	if out, err := o.try("", args...); err == nil || !strings.Contains(err.Error(), cause) {
 		o.Errorf("%q gave %v and printed %q, want an error about %q", args, err, out, cause)
 	}
 }
 
-func (o operator) expect(document, path, want string) {
+func (o desk) expect(document, path, want string) {
 	o.Helper()
 	if got := gjson.Get(document, path+"|@ugly").Raw; got != want {
 		o.Errorf("%s is %s, want %s", path, got, want)
@@ -82,8 +82,8 @@ const jobState = `{"goal":"ship \ud800","facts":{"port":"80"}}`
 
 // seedJob stores a session that folded, forked, and then took a step that
 // left Σ alone.
-func seedJob(t *testing.T) operator {
-	o := newOperator(t, filepath.Join(t.TempDir(), "store.db"))
+func seedJob(t *testing.T) desk {
+	o := newDesk(t, filepath.Join(t.TempDir(), "store.db"))
 	_, err := o.store.Put(t.Context(),
 		session.Write{Key: "fold", Checkpoint: &session.Checkpoint{
 			Session: "job", State: json.RawMessage(jobState), Watermark: 4, Covers: "covered", Version: "v2", Lineage: session.Lineage{Environment: "old"},
@@ -101,7 +101,7 @@ func seedJob(t *testing.T) operator {
 	return o
 }
 
-func (o operator) step(id string, n int, checkpoint string, change *baseline.Change) {
+func (o desk) step(id string, n int, checkpoint string, change *baseline.Change) {
 	o.must(o.store.Append(o.Context(), baseline.Call{
 		ID: fmt.Sprint(n), Session: id, Time: time.Unix(int64(n), 0), Kind: baseline.KindAgent, Model: id, Skill: "general", Arm: baseline.ArmOn,
 		TraceID: "trace-" + id, Layout: baseline.Layout{Exchanges: n + 1}, Checkpoint: checkpoint, Change: change,
@@ -154,7 +154,7 @@ func TestSessionsEdit(t *testing.T) {
 }
 
 func TestSessionsMoveToAnotherStoreAndKey(t *testing.T) {
-	from, to := seedJob(t), newOperator(t, redistest.Start(t).URL)
+	from, to := seedJob(t), newDesk(t, redistest.Start(t).URL)
 	from.run("sessions", "outcome", "trace-job", "success")
 	export := from.run("sessions", "export", "job")
 	for _, broken := range []string{"", "{}", export[:len(export)/2], strings.Replace(export, `"format":1`, `"format":2`, 1)} {
@@ -232,7 +232,7 @@ func TestSessionsOutcomesInBulk(t *testing.T) {
 }
 
 func TestReportExitStatusIsTheVerdict(t *testing.T) {
-	o := newOperator(t, filepath.Join(t.TempDir(), "store.db"))
+	o := newDesk(t, filepath.Join(t.TempDir(), "store.db"))
 	for i := range 80 {
 		id, arm := fmt.Sprint(i), []string{baseline.ArmOn, baseline.ArmOff}[i%2]
 		o.must(o.store.Append(t.Context(), baseline.Call{ID: "1", Session: id, Kind: baseline.KindAgent, Arm: arm, Long: true}))
@@ -255,7 +255,7 @@ func TestPauseFindsTheServersStore(t *testing.T) {
 	config := filepath.Join(t.TempDir(), "config.yaml")
 	server.must(os.WriteFile(config, fmt.Appendf(nil, "upstream: x\nstore: %q\nroutes:\n  billing: {skill: ./absent}\n", server.address), 0o600))
 	t.Setenv("STATEPROXY_CONFIG", config)
-	o := operator{T: t}
+	o := desk{T: t}
 	o.refuses(`no route "biling"`, "pause", "--route", "biling")
 	o.expect(o.run("pause", "--route", "billing", "--json"), "paused", `["billing"]`)
 	o.run("pause")

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/sessions"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/operator"
 )
 
 func readFileOrStdin(cmd *cobra.Command, path string) ([]byte, error) {
@@ -26,7 +26,7 @@ func sessionsExport(access *storeAccess) *cobra.Command {
 		Short:   "Print a session's state and log as JSON, for import",
 		Example: "  stateproxy sessions export job-42 > job-42.json",
 		Args:    oneSessionID,
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			archive, err := service.Export(cmd.Context(), args[0])
 			if err != nil {
 				return err
@@ -44,7 +44,7 @@ func sessionsImport(access *storeAccess) *cobra.Command {
 		Example: "  stateproxy sessions import job-42.json --store redis://localhost --key-env OPENAI_API_KEY",
 		Args:    cobra.ExactArgs(1),
 		PreRun:  func(*cobra.Command, []string) { access.creates = true },
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			if cmd.Flags().Changed("key-env") {
 				// The flag's value is not quoted, in case it is the key itself.
 				if tenant = strings.TrimSpace(os.Getenv(keyVariable)); tenant == "" {
@@ -55,7 +55,7 @@ func sessionsImport(access *storeAccess) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			archive, err := sessions.ParseArchive(data)
+			archive, err := operator.ParseArchive(data)
 			if err != nil {
 				return err
 			}
@@ -86,8 +86,8 @@ func sessionsEdit(access *storeAccess) *cobra.Command {
 		Short:   "Change a session's state, within its skill's schema",
 		Example: `  stateproxy sessions edit job-42 --patch '{"facts":{"port":"8081"}}' --revision 3fa9c1d20b7e`,
 		Args:    oneSessionID,
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) (err error) {
-			edit := sessions.Edit{JSON: []byte(patch), Whole: stateFile != "", Revision: revision}
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) (err error) {
+			edit := operator.Edit{JSON: []byte(patch), Whole: stateFile != "", Revision: revision}
 			if edit.Whole {
 				if revision == "" {
 					return errors.New("--state would undo whatever the agent has learnt since you read it; add the --revision that 'sessions show' gave")
@@ -127,11 +127,11 @@ func sessionsOutcome(access *storeAccess) *cobra.Command {
 			}
 			return nil
 		},
-		RunE: access.run(func(cmd *cobra.Command, args []string, service sessions.Service) error {
+		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			if file != "" {
 				return recordOutcomeFile(cmd, access, service, file)
 			}
-			outcome, err := sessions.ParseOutcome(args[1])
+			outcome, err := operator.ParseOutcome(args[1])
 			if err != nil {
 				return err
 			}
@@ -146,12 +146,12 @@ func sessionsOutcome(access *storeAccess) *cobra.Command {
 	return cmd
 }
 
-func recordOutcomeFile(cmd *cobra.Command, access *storeAccess, service sessions.Service, file string) error {
+func recordOutcomeFile(cmd *cobra.Command, access *storeAccess, service operator.Service, file string) error {
 	data, err := readFileOrStdin(cmd, file)
 	if err != nil {
 		return err
 	}
-	rows, err := sessions.ParseOutcomes(data)
+	rows, err := operator.ParseOutcomes(data)
 	if err != nil {
 		return fmt.Errorf("%s: %w; nothing was recorded", file, err)
 	}

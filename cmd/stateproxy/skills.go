@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateproxy/stateproxy/internal/skilltool"
+	"github.com/stateproxy/stateproxy/internal/cli/skilltool"
 )
 
 type skillsFlags struct {

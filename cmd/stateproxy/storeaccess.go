@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/display"
-	"github.com/stateproxy/stateproxy/internal/sessions"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/operator"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/internal/storage"
 	"github.com/stateproxy/stateproxy/skills"
 )
@@ -37,7 +37,7 @@ func (a *storeAccess) addFlags(cmd *cobra.Command, more ...string) {
 }
 
 // run opens the store for the length of a command.
-func (a *storeAccess) run(command func(*cobra.Command, []string, sessions.Service) error) func(*cobra.Command, []string) error {
+func (a *storeAccess) run(command func(*cobra.Command, []string, operator.Service) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := a.Load(a.flags); err != nil {
 			return err
@@ -55,7 +55,7 @@ func (a *storeAccess) run(command func(*cobra.Command, []string, sessions.Servic
 			return err
 		}
 		defer backend.Close()
-		err = command(cmd, args, sessions.Service{Store: backend, Ledger: backend, Skills: library})
+		err = command(cmd, args, operator.Service{Store: backend, Ledger: backend, Skills: library})
 		if _, silent := errors.AsType[exitCode](err); err == nil || silent {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/session"
 )
 

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
-	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 )
 
 var span = flag.Int("span", 10, "steps that each session takes under each fault, and again after it")

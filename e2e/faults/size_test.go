@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
-	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 )
 
 const sizedSessions = 30

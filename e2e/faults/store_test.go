@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
-	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 )
 
 // rewriteRecords replaces about half the checkpoints by a Lua expression of the record r.

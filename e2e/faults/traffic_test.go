@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
-	"github.com/stateproxy/stateproxy/internal/redistest"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 )
 
 func TestTrafficFaults(t *testing.T) {

@@ -20,8 +20,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 

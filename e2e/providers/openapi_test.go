@@ -12,7 +12,7 @@ import (
 	"github.com/kaptinlin/jsonschema"
 	"github.com/tidwall/gjson"
 
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 // spec holds OpenAI's schemas, compiled as they are needed.

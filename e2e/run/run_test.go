@@ -18,7 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/program"
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 // TestMain, given the argument ask, is an agent that makes one call.

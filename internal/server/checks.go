@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/stateproxy/stateproxy/internal/admin"
-	"github.com/stateproxy/stateproxy/internal/config"
+	"github.com/stateproxy/stateproxy/internal/server/admin"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 

@@ -7,8 +7,8 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/display"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 )
 
 // NewLogger writes to w in the form and from the level that the settings ask for.

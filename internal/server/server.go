@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/admin"
-	"github.com/stateproxy/stateproxy/internal/config"
-	"github.com/stateproxy/stateproxy/internal/console"
+	"github.com/stateproxy/stateproxy/internal/server/admin"
+	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/server/console"
+	"github.com/stateproxy/stateproxy/internal/server/telemetry"
 	"github.com/stateproxy/stateproxy/internal/storage"
-	"github.com/stateproxy/stateproxy/internal/telemetry"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 

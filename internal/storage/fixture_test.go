@@ -15,8 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/books"
-	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 	"github.com/stateproxy/stateproxy/session"
 )
 

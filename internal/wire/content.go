@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // Both protocols give content as a string or as a list of typed parts, and

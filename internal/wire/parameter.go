@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // RestoreArgument puts a patch back among the arguments of a function call.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/sse"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
 func eachEvent(source io.Reader, visit func(sse.Event)) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // MaxMessages bounds a history. A million-token window holds about a tenth of this.

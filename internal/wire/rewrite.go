@@ -7,7 +7,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // Edit is how a request differs from the agent's.

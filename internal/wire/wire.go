@@ -8,8 +8,8 @@ import (
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/meter"
-	"github.com/stateproxy/stateproxy/internal/sse"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
 // Protocol is one API's JSON. Messages go in and come out as raw JSON.

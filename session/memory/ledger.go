@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 )
 
 // rowOverhead is about what a map spends on one row.

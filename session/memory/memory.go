@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 	"github.com/stateproxy/stateproxy/session"
 )
 

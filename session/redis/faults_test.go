@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 	"github.com/stateproxy/stateproxy/session"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 )
 
 // Store is a session.Store and a baseline.Ledger.

@@ -11,7 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 	"github.com/stateproxy/stateproxy/session"
 )
 

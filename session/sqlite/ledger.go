@@ -4,7 +4,7 @@ import (
 	"context"
 	"database/sql"
 
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 )
 
 type tables struct{ store *Store }

@@ -19,7 +19,7 @@ import (
 	codes "modernc.org/sqlite/lib"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/stateproxy/stateproxy/internal/books"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 	"github.com/stateproxy/stateproxy/session"
 )
 

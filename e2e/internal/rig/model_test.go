@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stateproxy/stateproxy/internal/scripted"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 // Every fault test rests on the audit, so it must be seen to fail.

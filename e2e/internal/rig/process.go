@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/e2e/internal/program"
-	"github.com/stateproxy/stateproxy/internal/redistest"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 )
 
 // Root is the repository, as seen from a package directly under e2e.

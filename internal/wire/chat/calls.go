@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // streamedCall is a tool call put together from its deltas.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stateproxy/stateproxy/internal/rawjson"
-	"github.com/stateproxy/stateproxy/internal/sse"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
 // chunk is the parts of one event that matter, found in one pass.

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/rawjson"
-	"github.com/stateproxy/stateproxy/internal/sse"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
 type queued struct {

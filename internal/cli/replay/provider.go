@@ -1,0 +1,157 @@
+package replay
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+// The sizes, in tokens, of what a model would have written.
+const (
+	foldTokens  = compactor.AssumedFoldOutput
+	stateTokens = compactor.AssumedStateTokens
+	// patchTokens is an inline patch, by which Σ grows until it is full.
+	patchTokens = 100
+)
+
+// statePatch makes Σ the assumed size, and different at each call.
+func statePatch(call int) string {
+	return fmt.Sprintf(`{"next":"%d%s"}`, call, filler(stateTokens-5))
+}
+
+// inlinePatch rewrites one part of Σ in turn.
+func inlinePatch(call int) string {
+	return fmt.Sprintf(`{"facts":{"%d":"%d%s"}}`, call%(stateTokens/patchTokens), call, filler(patchTokens-6))
+}
+
+// bill is what one policy used, by call. A fold is booked on the call that it follows.
+type bill struct {
+	calls [][]baseline.Usage
+	// folds are the calls that a fold followed.
+	folds []int
+}
+
+// provider answers with a run's recorded replies, and bills against a cache.
+// It is a transport, so a replay opens no connection.
+type provider struct {
+	run  *Run
+	memo *wire.Memo
+	// inline is set where replies carry the patches that are asked for.
+	inline bool
+
+	mu    sync.Mutex
+	call  int
+	cache cache
+	bill
+}
+
+func (p *provider) begin(call int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.call, p.calls = call, append(p.calls, nil)
+}
+
+// RoundTrip implements http.RoundTripper.
+func (p *provider) RoundTrip(r *http.Request) (*http.Response, error) {
+	defer r.Body.Close()
+	body := bytes.NewBuffer(make([]byte, 0, r.ContentLength+bytes.MinRead))
+	if _, err := body.ReadFrom(r.Body); err != nil {
+		return nil, err
+	}
+	answer, err := p.answer(body.Bytes(), r.Header.Get("X-Stateproxy-Call") != "")
+	if err != nil {
+		return nil, err
+	}
+	return &http.Response{
+		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}},
+		ContentLength: int64(len(answer)), Body: io.NopCloser(bytes.NewReader(answer)), Request: r,
+	}, nil
+}
+
+func (p *provider) answer(body []byte, fold bool) ([]byte, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	request, err := wire.Parse(p.run.whole.Protocol, body, p.memo, "")
+	if err != nil {
+		return nil, err
+	}
+	request.Split(0)
+	reply, output := p.recordedReply(request)
+	if fold {
+		text := `{"` + contract.PatchName + `":` + p.foldPatch() + `}`
+		reply, output = [][]byte{p.run.message(compactor.Assistant, text).Raw}, foldTokens
+		p.folds = append(p.folds, p.call)
+	}
+	usage := usageOf(request.TotalTokens(), p.cache.add(request), output)
+	p.calls[len(p.calls)-1] = append(p.calls[len(p.calls)-1], usage)
+	return p.encode(reply, usage), nil
+}
+
+// foldPatch keeps Σ to the assumed size where inline patches have filled it too.
+func (p *provider) foldPatch() string {
+	if p.inline {
+		return inlinePatch(p.call)
+	}
+	return statePatch(p.call)
+}
+
+func (p *provider) recordedReply(request *wire.Request) (reply [][]byte, output int) {
+	calls := 0
+	for _, m := range p.run.reply(p.call) {
+		reply, output = append(reply, m.Raw), output+p.run.whole.Size(m)
+		calls += len(request.Protocol.Read(m.Raw).Calls)
+	}
+	if !p.inline || !asksForPatch(request) {
+		return reply, output
+	}
+	patch := inlinePatch(p.call)
+	patches := wire.Patches{Text: patch}
+	if calls > 0 && request.HasTools {
+		patches = wire.Patches{Calls: []string{patch}}
+	}
+	request.Protocol.Restore(reply, patches, p.run.whole.PatchParameter())
+	return reply, output + tokenize.Count(contract.WithPatch(patch))
+}
+
+func asksForPatch(request *wire.Request) bool {
+	for _, m := range request.Messages[:request.End(0)] {
+		if m.Role == compactor.User && bytes.Contains(m.Raw, []byte("<"+contract.PatchName+">")) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *provider) encode(reply [][]byte, u baseline.Usage) []byte {
+	details := fmt.Sprintf(`{"cached_tokens":%d,"cache_write_tokens":%d}`, u.Cached, u.Written)
+	if p.run.isChat() {
+		return fmt.Appendf(nil, `{"choices":[{"index":0,"message":%s,"finish_reason":"stop"}],`+
+			`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"prompt_tokens_details":%s}}`, reply[0], u.Prompt, u.Output, details)
+	}
+	for i, item := range reply {
+		reply[i] = outputItem(item)
+	}
+	return fmt.Appendf(nil, `{"id":%q,"status":"completed","output":%s,"usage":{"input_tokens":%d,"output_tokens":%d,"input_tokens_details":%s}}`,
+		"resp_"+strconv.Itoa(p.call), rawjson.Array(reply...), u.Prompt, u.Output, details)
+}
+
+// outputItem spells out a message that an agent echoed in short form.
+func outputItem(item []byte) []byte {
+	if rawjson.Get(item, "role") == nil {
+		return item
+	}
+	if content := rawjson.Get(item, "content"); rawjson.IsString(content) {
+		item = rawjson.Set(item, "content", rawjson.Array(rawjson.Set(rawjson.Strings("type", "output_text"), "text", content)))
+	}
+	return rawjson.SetText(item, "type", "message")
+}

@@ -1,0 +1,138 @@
+// Package replay prices recorded conversations under each way of handling
+// history. Modes step and auto run through a real proxy, whose upstream gives
+// the recorded replies and bills against a simulated prompt cache.
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/proxy"
+)
+
+// Options are the settings of the proxy to replay through.
+type Options struct {
+	// Prices, if nil, go by each run's model.
+	Prices          *baseline.Prices
+	Keep, FoldAfter int
+}
+
+func (o Options) route() proxy.Route {
+	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter}
+}
+
+// The policies, in the order in which they are shown.
+const (
+	policyOff       = "off"
+	policyStep      = "step"
+	policyAuto      = "auto"
+	policyMask      = "mask"
+	policyHindsight = "hindsight"
+)
+
+var policies = []string{policyOff, policyStep, policyAuto, policyMask, policyHindsight}
+
+// Report is the result of a replay.
+type Report struct {
+	Runs    []Result    `json:"runs"`
+	Pooled  Result      `json:"pooled"`
+	Assumed Assumptions `json:"assumed"`
+	// ServerHeld counts the requests left out because they do not hold their history.
+	ServerHeld int    `json:"server_held,omitzero"`
+	Caveat     string `json:"caveat"`
+}
+
+// Assumptions are the sizes and settings behind a report.
+type Assumptions struct {
+	FoldTokens  int `json:"fold_tokens"`
+	StateTokens int `json:"state_tokens"`
+	PatchTokens int `json:"patch_tokens"`
+	MaskKeeps   int `json:"mask_keeps"`
+	Keep        int `json:"keep"`
+	FoldAfter   int `json:"fold_after"`
+}
+
+// Result is one run, or all of them, under every policy.
+type Result struct {
+	Name   string `json:"name,omitzero"`
+	Calls  int    `json:"calls"`
+	Prices string `json:"prices,omitzero"`
+	// Padding is the tokens added to P for a part that was not recorded.
+	Padding  int                `json:"padding,omitzero"`
+	Policies map[string]Outcome `json:"policies"`
+}
+
+// Outcome is what one policy used, the proxy's own calls included.
+type Outcome struct {
+	Tokens baseline.Usage `json:"tokens"`
+	// Cost is in uncached input tokens, and Ratio is that over the cost of off.
+	Cost  float64 `json:"cost"`
+	Ratio float64 `json:"ratio"`
+	// USD is 0 unless every run has a dollar price.
+	USD   float64 `json:"usd,omitzero"`
+	Folds int     `json:"folds"`
+	// BreakEven is the step from which the total stays below that of off, or 0
+	// if there is none. Pooled, it is the median over the runs that have one.
+	BreakEven int `json:"break_even,omitzero"`
+}
+
+// Replay prices every run.
+func Replay(ctx context.Context, recordings *Recordings, options Options) (*Report, error) {
+	results, errs := make([]Result, len(recordings.Runs)), make([]error, len(recordings.Runs))
+	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var wg sync.WaitGroup
+	for i, run := range recordings.Runs {
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			if results[i], errs[i] = replayRun(ctx, run, options); errs[i] != nil {
+				errs[i] = errors.New(display.Text(fmt.Sprintf("%s: %v", run.Name, errs[i])))
+			}
+		})
+	}
+	wg.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return &Report{
+		Runs: results, Pooled: pool(results), ServerHeld: recordings.ServerHeld,
+		Assumed: Assumptions{foldTokens, stateTokens, patchTokens, maskKeeps, options.Keep, options.FoldAfter},
+		Caveat:  "A replay holds the agent's actions fixed: it shows cost, not accuracy.",
+	}, nil
+}
+
+func replayRun(ctx context.Context, run *Run, options Options) (Result, error) {
+	if options.Prices == nil {
+		options.Prices = new(baseline.PricesFor(run.whole.Model))
+	}
+	planner, err := newPlanner(run, options)
+	if err != nil {
+		return Result{}, err
+	}
+	p, prices := player{run, options, wire.NewMemo()}, *options.Prices
+	bills := map[string]bill{policyHindsight: planner.follow(planner.cheapest(0))}
+	for policy, play := range map[string]func() (bill, error){
+		policyOff:  p.off,
+		policyMask: p.masked,
+		policyStep: func() (bill, error) { return p.proxied(ctx, proxy.ModeStep) },
+		policyAuto: func() (bill, error) { return p.proxied(ctx, proxy.ModeAuto) },
+	} {
+		if bills[policy], err = play(); err != nil {
+			return Result{}, err
+		}
+	}
+	result := Result{
+		Name: run.Name, Calls: run.last() - run.first + 1, Padding: run.padding, Policies: map[string]Outcome{},
+		Prices: fmt.Sprintf("read=%g,write=%g,output=%g", prices.Read, prices.Write, prices.Output),
+	}
+	for policy, b := range bills {
+		result.Policies[policy] = b.outcome(prices, bills[policyOff].running(prices), run.first)
+	}
+	return result, nil
+}

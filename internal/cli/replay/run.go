@@ -1,0 +1,241 @@
+package replay
+
+import (
+	"bytes"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/chat"
+	"github.com/stateproxy/stateproxy/internal/wire/responses"
+	"github.com/stateproxy/stateproxy/session"
+)
+
+const expectedForms = `a request body with "messages" or "input", an array of messages, or JSON Lines of either`
+
+// Recordings are the runs that were read.
+type Recordings struct {
+	Runs []*Run
+	// ServerHeld counts the requests left out because they do not hold their history.
+	ServerHeld int
+
+	memo *wire.Memo
+	// byPrefix finds a run by its history up to any exchange.
+	byPrefix map[prefix]*Run
+}
+
+// prefix is a history in one folder.
+type prefix struct{ folder, history, environment string }
+
+func newRecordings() *Recordings {
+	return &Recordings{memo: wire.NewMemo(), byPrefix: map[prefix]*Run{}}
+}
+
+// Run is one conversation. Call n is the request that holds n exchanges, and
+// its reply opens exchange n+1.
+type Run struct {
+	Name string
+	// whole is the longest request, and head its body up to the first message.
+	whole *wire.Request
+	head  []byte
+	// first is the first call. A capture says which calls were made, while any
+	// other history stands for all the calls that led to it.
+	first int
+	// padding is the tokens that stand in for an unrecorded part of P.
+	padding int
+	path    string
+}
+
+// last is the last call whose reply is known, or else the only call.
+func (r *Run) last() int { return max(r.first, r.whole.Len()-1) }
+
+func (r *Run) request(n int) []byte {
+	parts := [][]byte{r.head}
+	for _, m := range r.whole.Messages[:r.whole.End(n)] {
+		parts = append(parts, m.Raw, []byte(","))
+	}
+	parts[len(parts)-1] = []byte("]}")
+	return bytes.Join(parts, nil)
+}
+
+// reply returns the assistant messages that answered call n.
+func (r *Run) reply(n int) []compactor.Message {
+	if n == r.whole.Len() {
+		return []compactor.Message{r.message(compactor.Assistant, "Done.")}
+	}
+	exchange := r.whole.Exchange(n + 1)
+	if end := slices.IndexFunc(exchange, func(m compactor.Message) bool { return m.Role != compactor.Assistant }); end >= 0 {
+		return exchange[:end]
+	}
+	return exchange
+}
+
+func (r *Run) message(role compactor.Role, text string) compactor.Message {
+	raw := r.whole.Protocol.Message(role, text)
+	return compactor.Message{Raw: raw, Summary: compactor.Summarize(r.whole.Protocol.Read(raw))}
+}
+
+func (r *Run) isChat() bool { return r.whole.Protocol == wire.Protocol(chat.Protocol{}) }
+
+var captureName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{9}-\w{4}\.json$`)
+
+// add reads one request. It starts a run, or joins the run in the same folder
+// that it extends or is extended by.
+func (r *Recordings) add(s source, name string, value []byte) error {
+	run, err := r.parse(s, value)
+	if err != nil || run == nil {
+		return err
+	}
+	folder, n := filepath.Dir(s.path), run.whole.Len()
+	captured := captureName.MatchString(filepath.Base(s.path))
+	if run.Name, run.path = name, s.path; captured {
+		run.Name, run.first = folder, n
+	}
+	chain := run.whole.Chain(session.Hash{})
+	at := func(p int) prefix { return prefix{folder, chain.History(p), chain.Environment(p)} }
+
+	// Within a capture or one file, the same request again is a retry.
+	if known := r.byPrefix[at(n)]; known != nil && (known.whole.Len() > n || captured || known.path == s.path) {
+		known.first = min(known.first, run.first)
+		return nil
+	}
+	joined := false
+	for p := n - 1; p >= 0 && !joined; p-- {
+		if known := r.byPrefix[at(p)]; known != nil && known.whole.Len() == p {
+			run.Name, run.first = known.Name, min(known.first, run.first)
+			*known, run, joined = *run, known, true
+		}
+	}
+	if !joined {
+		r.Runs = append(r.Runs, run)
+	}
+	for p := range n + 1 {
+		r.byPrefix[at(p)] = run
+	}
+	return nil
+}
+
+// protocolOfBody is nil for what is not a request body.
+func protocolOfBody(value []byte) wire.Protocol {
+	switch {
+	case rawjson.Get(value, "messages") != nil:
+		return chat.Protocol{}
+	// A custom tool's call has an input too.
+	case rawjson.Get(value, "input") != nil && rawjson.Get(value, "call_id") == nil:
+		return responses.Protocol{}
+	}
+	return nil
+}
+
+func protocolOfList(list []byte) wire.Protocol {
+	for item := range rawjson.Elements(list) {
+		if rawjson.Get(item, "type") != nil && rawjson.Get(item, "role") == nil {
+			return responses.Protocol{}
+		}
+	}
+	return chat.Protocol{}
+}
+
+// parse returns nil for a request that is left out.
+func (r *Recordings) parse(s source, value []byte) (*Run, error) {
+	protocol, body, list := protocolOfBody(value), value, value
+	switch {
+	case rawjson.IsArray(value):
+		protocol, body = protocolOfList(value), []byte("{}")
+	case protocol == nil:
+		return nil, s.errorAt(value, "expected %s", expectedForms)
+	default:
+		list = rawjson.Get(value, protocol.List())
+		list = within(value, list)[:len(list)]
+	}
+	if !rawjson.IsNull(rawjson.Get(body, "previous_response_id")) || protocol.List() == "input" && !rawjson.IsNull(rawjson.Get(body, "conversation")) {
+		r.ServerHeld++
+		return nil, nil
+	}
+	messages, err := readMessages(s, protocol, list)
+	if err != nil {
+		return nil, err
+	}
+	// The simulated provider gives one whole reply at once.
+	fields := rawjson.Delete(body, protocol.List(), "stream", "stream_options", "n", "background", "recorded_usage")
+	head := rawjson.Set(compact(fields), protocol.List(), []byte("[]"))
+	run := &Run{head: head[:len(head)-len("]}")]}
+	if err := run.setMessages(protocol, messages, r.memo); err != nil {
+		return nil, s.errorAt(value, "%v", err)
+	}
+	if run.whole.End(0) == 0 {
+		return nil, s.errorAt(list, "the conversation opens with a reply; it needs the system or user message that came first")
+	}
+	recorded := rawjson.Int(rawjson.First(rawjson.Get(body, "recorded_usage", "prompt")))
+	if recorded > maxPadding {
+		return nil, s.errorAt(within(value, []byte(`"recorded_usage"`)), "a first prompt of %d tokens fits no model", recorded)
+	}
+	if rawjson.IsTrue(rawjson.Get(body, "prefix_unrecorded")) || !run.whole.HasTools && run.whole.Messages[0].Role != compactor.System {
+		err = run.pad(recorded, messages, r.memo)
+	}
+	return run, err
+}
+
+func (r *Run) setMessages(protocol wire.Protocol, messages [][]byte, memo *wire.Memo) (err error) {
+	body := slices.Concat(r.head, bytes.Join(messages, []byte(",")), []byte("]}"))
+	if r.whole, err = wire.Parse(protocol, body, memo, ""); err == nil {
+		r.whole.Split(0)
+	}
+	return err
+}
+
+const maxPadding = 5_000_000
+
+// pad brings P up to its recorded size.
+func (r *Run) pad(recorded int, messages [][]byte, memo *wire.Memo) error {
+	if recorded <= 0 || recorded <= r.whole.ProcedureTokens() {
+		return nil
+	}
+	r.padding = recorded - r.whole.ProcedureTokens()
+	system := r.message(compactor.System, filler(r.padding-compactor.Content{}.Tokens()))
+	return r.setMessages(r.whole.Protocol, slices.Insert(messages, 0, system.Raw), memo)
+}
+
+// filler is text of that many tokens.
+func filler(tokens int) string { return strings.Repeat(" the", max(tokens, 0)) }
+
+var roles = []string{"system", "developer", "user", "assistant", "tool", "function"}
+
+func readMessages(s source, protocol wire.Protocol, list []byte) (messages [][]byte, err error) {
+	isChat := protocol.List() == "messages"
+	if !isChat && rawjson.IsString(list) {
+		return [][]byte{protocol.Message(compactor.User, rawjson.String(list))}, nil
+	}
+	for _, m := range elements(list) {
+		role := rawjson.Text(m, "role")
+		if !slices.Contains(roles, role) && (isChat || role != "" || !rawjson.IsObject(m)) {
+			return nil, s.errorAt(m, `a message must be an object whose "role" is one of %s`, strings.Join(roles, ", "))
+		}
+		for part := range rawjson.Elements(rawjson.Get(m, "content")) {
+			if rawjson.Text(part, "type") == "tool_use" {
+				return nil, s.errorAt(m, "a tool_use block belongs to Anthropic's Messages API; replay reads Chat Completions and Responses")
+			}
+		}
+		messages = append(messages, compact(m))
+	}
+	if len(messages) == 0 {
+		return nil, s.errorAt(list, "expected an array with at least one message")
+	}
+	return messages, nil
+}
+
+// compact keeps a file's indentation out of the token counts.
+func compact(valid []byte) []byte {
+	if !bytes.ContainsAny(valid, "\r\n") {
+		return valid
+	}
+	value := jsontext.Value(bytes.Clone(valid))
+	_ = value.Compact() // fails only on invalid JSON
+	return value
+}

@@ -1,0 +1,223 @@
+// Package operator is what an operator does to a session: read its Σ, replay
+// its log, edit it, move it, remove it and record its outcome.
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/skills"
+)
+
+// Service works on the sessions of one store.
+type Service struct {
+	Store  session.Store
+	Ledger baseline.Ledger
+	Skills *skills.Library
+}
+
+// Summary is a session with what follows from its totals.
+type Summary struct {
+	*baseline.Session
+	Savings baseline.Savings `json:"savings"`
+}
+
+// List is a page of summaries.
+type List struct {
+	Sessions []Summary `json:"sessions"`
+	Next     string    `json:"next,omitzero"`
+}
+
+// Detail is all that is known of one session.
+type Detail struct {
+	Summary
+	// State is Σ now. It is null if it cannot be read, and StateError says why.
+	State      json.RawMessage `json:"state"`
+	StateError string          `json:"state_error,omitzero"`
+	// Watermark is how many exchanges State covers.
+	Watermark int    `json:"watermark"`
+	Version   string `json:"version,omitzero"`
+	// Revision changes with each step and each edit.
+	Revision string          `json:"revision,omitzero"`
+	Calls    []baseline.Call `json:"calls"`
+}
+
+func summarise(s *baseline.Session) Summary { return Summary{s, s.Totals.Savings()} }
+
+// List returns one page.
+func (s Service) List(ctx context.Context, query baseline.Query) (List, error) {
+	page, err := s.Ledger.Sessions(ctx, query)
+	list := List{Sessions: make([]Summary, len(page.Sessions)), Next: page.Next}
+	for i, found := range page.Sessions {
+		list.Sessions[i] = summarise(found)
+	}
+	return list, err
+}
+
+// Gather follows the pages of a search until it has limit sessions, or all of
+// them if limit is 0.
+func (s Service) Gather(ctx context.Context, search string, limit int) (List, error) {
+	var all List
+	if limit == 0 {
+		limit = math.MaxInt
+	}
+	if limit == math.MaxInt && search == "" {
+		// Paging would miss a session that moves to the front meanwhile.
+		err := s.Ledger.Each(ctx, func(found *baseline.Session) error {
+			all.Sessions = append(all.Sessions, summarise(found))
+			return nil
+		})
+		slices.SortStableFunc(all.Sessions, func(a, b Summary) int { return b.Last.Compare(a.Last) })
+		return all, err
+	}
+	for {
+		page, err := s.List(ctx, baseline.Query{Search: search, Cursor: all.Next, Limit: limit - len(all.Sessions)})
+		all.Sessions, all.Next = append(all.Sessions, page.Sessions...), page.Next
+		if err != nil || all.Next == "" || len(all.Sessions) == limit {
+			return all, err
+		}
+	}
+}
+
+// Detail reads one session. A Σ that has gone is no error.
+func (s Service) Detail(ctx context.Context, id string) (*Detail, error) {
+	summary, calls, err := s.read(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	detail := &Detail{Summary: summarise(summary), Calls: calls}
+	current, err := s.head(ctx, summary)
+	if err == nil {
+		detail.Watermark, detail.Version, detail.Revision = current.holder.Watermark, current.holder.Version, current.revision()
+		detail.State, err = s.state(current, summary.Skill)
+	}
+	if errors.Is(err, errNoState) {
+		detail.StateError, err = err.Error(), nil
+	}
+	return detail, err
+}
+
+func (s Service) read(ctx context.Context, id string) (*baseline.Session, []baseline.Call, error) {
+	summary, err := s.Ledger.Session(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	calls, err := s.Ledger.Calls(ctx, id)
+	return summary, calls, err
+}
+
+var errNoState = errors.New("the state cannot be read")
+
+// head is the latest checkpoint of a session, and the record that holds its Σ.
+// Both are empty for a session that has written none.
+type head struct {
+	key            session.Key
+	latest, holder *session.Checkpoint
+}
+
+// maxHops ends a cycle of damaged records. The proxy itself writes one hop.
+const maxHops = 16
+
+func (s Service) head(ctx context.Context, summary *baseline.Session) (head, error) {
+	h := head{key: session.Key(summary.Checkpoint)}
+	if h.key == "" {
+		return head{latest: &session.Checkpoint{}, holder: &session.Checkpoint{}}, nil
+	}
+	key := h.key
+	for range maxHops {
+		found, err := s.Store.Get(ctx, key)
+		if err != nil {
+			return head{}, err
+		}
+		if h.holder = found[0]; h.holder == nil {
+			break
+		}
+		if h.latest == nil {
+			h.latest = h.holder
+		}
+		if key = h.holder.StateAt; len(h.holder.State) > 0 || key == "" {
+			return h, nil
+		}
+	}
+	return head{}, fmt.Errorf("%w: its checkpoint has expired or is damaged; the agent's next request rebuilds it", errNoState)
+}
+
+// revision includes the key, because each step's checkpoint counts from 1.
+func (h head) revision() string {
+	if h.key == "" {
+		return ""
+	}
+	digest := session.Sum(string(h.key), strconv.FormatInt(h.latest.Revision, 10), h.holder.Version)
+	return fmt.Sprintf("%x", digest[:6])
+}
+
+func (s Service) state(h head, skillName string) ([]byte, error) {
+	if len(h.holder.State) > 0 {
+		return h.holder.State, nil
+	}
+	skill, err := s.Skills.Get(skillName)
+	if err != nil {
+		return nil, fmt.Errorf("%w: it is the initial state of a skill that is not loaded: %w", errNoState, err)
+	}
+	return skill.Initial, nil
+}
+
+// ErrAmbiguous reports a trace in which several sessions ran.
+var ErrAmbiguous = errors.New("several sessions share this trace id; give the session id")
+
+// Resolve returns the id of the session that has name as its id or, failing
+// that, as one of its trace ids.
+func (s Service) Resolve(ctx context.Context, name string) (string, error) {
+	_, absent := s.Ledger.Session(ctx, name)
+	if !errors.Is(absent, baseline.ErrNoSession) || name == "" {
+		return name, absent
+	}
+	// Exact matches sort first.
+	page, err := s.Ledger.Sessions(ctx, baseline.Query{Search: name, Limit: 10})
+	if err != nil {
+		return "", err
+	}
+	traced := slices.DeleteFunc(page.Sessions, func(found *baseline.Session) bool {
+		return !slices.ContainsFunc(found.TraceIDs, func(id string) bool { return strings.EqualFold(id, name) })
+	})
+	switch len(traced) {
+	case 0:
+		return "", absent
+	case 1:
+		return traced[0].ID, nil
+	}
+	return "", fmt.Errorf("%q: %w", name, ErrAmbiguous)
+}
+
+// SetOutcome records the outcome of the session that name resolves to.
+func (s Service) SetOutcome(ctx context.Context, name string, outcome baseline.Outcome) (id string, err error) {
+	if id, err = s.Resolve(ctx, name); err != nil {
+		return "", err
+	}
+	return id, s.Ledger.SetOutcome(ctx, id, outcome)
+}
+
+// Remove deletes a session's checkpoints and then its rows, so that a removal
+// that fails half way still shows in the list. Checkpoints go even where the
+// ledger has no such session, which is then the error.
+func (s Service) Remove(ctx context.Context, id string) error {
+	_, unread := s.Ledger.Session(ctx, id)
+	if err := s.Store.DeleteSession(ctx, id); err != nil {
+		return err
+	}
+	if err := s.Ledger.Forget(ctx, id); err != nil {
+		return err
+	}
+	if errors.Is(unread, baseline.ErrNoSession) {
+		return unread
+	}
+	return nil
+}

@@ -1,0 +1,128 @@
+// Package admin serves the operator's listener: the JSON API, and the console
+// and metrics that it is given, behind one set of access rules.
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/operator"
+	"github.com/stateproxy/stateproxy/internal/storage/books"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/skills"
+)
+
+// Options configures the handler. Store and Ledger are required.
+type Options struct {
+	Store  session.Store
+	Ledger baseline.Ledger
+	// Skills defaults to the bundled skills.
+	Skills *skills.Library
+	// Flush, if set, writes out the rows that this process still holds. It is
+	// called before each API request, so that a caller sees its own last step.
+	Flush func(context.Context)
+
+	// Token, if set, is demanded of every request, as a bearer token or as the
+	// password of basic authentication, which is what a browser can send.
+	Token string
+	// Listen is the listener's address. On loopback, and wherever there is no
+	// Token, a request must also name a loopback host.
+	Listen string
+
+	// Metrics, if set, serves /metrics, and Console all that is not under /api/.
+	Metrics, Console http.Handler
+	// AgentURL is the agents' listener, and Notice a line for the top of every page.
+	AgentURL, Notice string
+	// CaptureDir, if set, lets the API show the text of captured requests.
+	CaptureDir string
+}
+
+// Handler returns the admin listener's handler.
+func Handler(o Options) http.Handler {
+	a := api{operator.Service{Store: o.Store, Ledger: o.Ledger, Skills: cmp.Or(o.Skills, skills.Bundled())}, o.CaptureDir}
+	about := map[string]any{"agent_url": o.AgentURL, "notice": o.Notice, "capture": o.CaptureDir != ""}
+	mux := http.NewServeMux()
+	for _, e := range []endpoint{
+		{http.MethodGet, "/api/overview", a.overview, o.Flush},
+		{http.MethodGet, "/api/sessions", a.list, o.Flush},
+		{http.MethodGet, "/api/sessions/{id}", a.session, o.Flush},
+		{http.MethodPost, "/api/sessions/{id}/outcome", a.outcome, o.Flush},
+		{http.MethodGet, "/api/session", a.session, o.Flush},
+		{http.MethodGet, "/api/session/request", a.capturedRequest, o.Flush},
+		{http.MethodGet, "/api/server", func(*http.Request) (any, error) { return about, nil }, nil},
+		{http.MethodGet, "/api/experiment", a.experiment, o.Flush},
+	} {
+		mux.Handle(e.path, e)
+	}
+	mux.HandleFunc("/api/", func(w http.ResponseWriter, _ *http.Request) {
+		refuse(w, http.StatusNotFound, "no such endpoint; a session id in a path must be percent-encoded")
+	})
+	if o.Metrics != nil {
+		mux.Handle("/metrics", o.Metrics)
+	}
+	if o.Console != nil {
+		mux.Handle("/", o.Console)
+	}
+	return guard(o, mux)
+}
+
+type endpoint struct {
+	method, path string
+	answer       func(*http.Request) (any, error)
+	flush        func(context.Context)
+}
+
+func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != e.method {
+		w.Header().Set("Allow", e.method)
+		refuse(w, http.StatusMethodNotAllowed, "use "+e.method)
+		return
+	}
+	if e.flush != nil {
+		e.flush(r.Context())
+	}
+	value, err := e.answer(r)
+	if err != nil {
+		refuse(w, statusOf(err), err.Error())
+		return
+	}
+	reply(w, http.StatusOK, value)
+}
+
+var errBadRequest = errors.New("bad request")
+
+func badRequest(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", errBadRequest, fmt.Sprintf(format, args...))
+}
+
+func statusOf(err error) int {
+	switch {
+	case errors.Is(err, errBadRequest), errors.Is(err, books.ErrBadCursor):
+		return http.StatusBadRequest
+	case errors.Is(err, baseline.ErrNoSession), errors.Is(err, errNotCaptured):
+		return http.StatusNotFound
+	case errors.Is(err, operator.ErrAmbiguous), errors.Is(err, session.ErrNewerFormat):
+		return http.StatusConflict
+	}
+	return http.StatusServiceUnavailable
+}
+
+func refuse(w http.ResponseWriter, status int, message string) {
+	reply(w, status, map[string]any{"error": map[string]string{"message": message}})
+}
+
+func reply(w http.ResponseWriter, status int, value any) {
+	body, err := books.Encode(value)
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, err.Error())
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(body, '\n'))
+}

@@ -1,0 +1,99 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	fastjson "github.com/go-json-experiment/json"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/operator"
+)
+
+const (
+	maxOutcomeBytes = 4096
+	// An outcome may overtake the rows that another replica has yet to write.
+	outcomeRetries    = 4
+	outcomeRetryDelay = 150 * time.Millisecond
+)
+
+type api struct {
+	operator.Service
+	captureDir string
+}
+
+// sessionID may come from the query, since a browser cannot put the id ".." in a path.
+func sessionID(r *http.Request) string { return cmp.Or(r.PathValue("id"), r.URL.Query().Get("id")) }
+
+type overview struct {
+	Sessions int64            `json:"sessions"`
+	Totals   baseline.Totals  `json:"totals"`
+	Savings  baseline.Savings `json:"savings"`
+	Groups   []group          `json:"groups"`
+	Paused   []string         `json:"paused"`
+}
+
+type group struct {
+	baseline.Group
+	Savings baseline.Savings `json:"savings"`
+}
+
+func (a api) overview(r *http.Request) (any, error) {
+	stored, err := a.Ledger.Overview(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	answer := &overview{Sessions: stored.Sessions, Totals: stored.Totals, Savings: stored.Totals.Savings()}
+	for _, g := range stored.Groups {
+		answer.Groups = append(answer.Groups, group{g, g.Totals.Savings()})
+	}
+	answer.Paused, err = a.Store.Paused(r.Context())
+	return answer, err
+}
+
+func (a api) list(r *http.Request) (any, error) {
+	query := r.URL.Query()
+	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), "0"))
+	if err != nil || limit < 0 {
+		return nil, badRequest("limit must be a whole number from 1 to 1000")
+	}
+	return a.List(r.Context(), baseline.Query{Search: query.Get("q"), Cursor: query.Get("cursor"), Limit: limit})
+}
+
+func (a api) session(r *http.Request) (any, error) { return a.Detail(r.Context(), sessionID(r)) }
+
+func (a api) outcome(r *http.Request) (any, error) {
+	var body struct {
+		Success *bool `json:"success"`
+	}
+	err := fastjson.UnmarshalRead(io.LimitReader(r.Body, maxOutcomeBytes), &body)
+	if err != nil || body.Success == nil {
+		return nil, badRequest(`the body must be {"success":true} or {"success":false}`)
+	}
+	outcome := baseline.Outcome{Success: *body.Success}
+	for retries := outcomeRetries; ; retries-- {
+		id, err := a.SetOutcome(r.Context(), r.PathValue("id"), outcome)
+		if retries == 0 || !errors.Is(err, baseline.ErrNoSession) {
+			return map[string]any{"id": id, "outcome": outcome}, err
+		}
+		select {
+		case <-time.After(outcomeRetryDelay):
+		case <-r.Context().Done():
+			return nil, err
+		}
+	}
+}
+
+func (a api) experiment(r *http.Request) (any, error) {
+	query := r.URL.Query()
+	maxLoss, err := strconv.ParseFloat(cmp.Or(query.Get("max_loss"), "0"), 64)
+	question := baseline.Question{Route: query.Get("route"), Model: query.Get("model"), MaxLoss: maxLoss}
+	if err != nil || question.Check() != nil {
+		return nil, badRequest("max_loss must be percentage points between 0 and 100, such as 2")
+	}
+	return baseline.Compare(r.Context(), a.Ledger, question)
+}

@@ -1,0 +1,56 @@
+package provider
+
+import "testing"
+
+func TestByModel(t *testing.T) {
+	for model, want := range map[string]int{
+		"gpt-4": 8192, "gpt-4o-mini": 128_000, "openai/GPT-4.1": 1_047_576, "gpt-5.2-chat-latest": 128_000, "gpt-5.4-mini": 272_000,
+		"gpt-5.5-2026-04-23": 922_000, "us.anthropic.claude-opus-5-5": 200_000, "o3": 200_000, "o1x": 0, "qwen3.5:9b": 0, "": 0,
+	} {
+		if got := ByModel(model); got != want {
+			t.Errorf("%q: got %d, want %d", model, got, want)
+		}
+	}
+}
+
+func TestTooLong(t *testing.T) {
+	for message, want := range map[string]int{
+		"This model's maximum context length is 8192 tokens.":                                    8192,
+		"Your input exceeds the context window of this model.":                                   0,
+		`prompt is too long: 210000 tokens \u003e 200000 maximum`:                                200_000,
+		"The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)": 1_048_576,
+		"request (5000 tokens) exceeds the available context size (4096 tokens)":                 4096,
+		"Prompt contains 40000 tokens, too large for model with 32768 maximum context length":    32_768,
+		"The input (9000 tokens) is longer than the model's context length (8192 tokens).":       8192,
+		"prompt token count of 70000 exceeds the limit of 64000":                                 64_000,
+	} {
+		if limit, is := TooLong(400, []byte(message)); !is || limit != want {
+			t.Errorf("%s: got %d, %v", message, limit, is)
+		}
+		if _, is := TooLong(429, []byte(message)); is {
+			t.Errorf("a rate limit was taken for a length error: %s", message)
+		}
+	}
+	if _, is := TooLong(400, []byte("Invalid 'tools': array too long.")); is {
+		t.Error("another error was taken for a length error")
+	}
+}
+
+func TestDiscover(t *testing.T) {
+	for _, c := range []struct {
+		path, body string
+		tokens     int
+		soon       bool
+	}{
+		{"/v1/models", `{"data":[{"id":"other","max_model_len":1},{"id":"m","max_model_len":8192}]}`, 8192, false},
+		{"/props", `{"default_generation_settings":{"n_ctx":4096}}`, 4096, false},
+		{"/api/ps", `{"models":[{"name":"m:latest","context_length":2048}]}`, 2048, false},
+		{"/api/ps", `{"models":[]}`, 0, true},
+		{"/props", `<html>`, 0, false},
+	} {
+		answers := map[string][]byte{c.path: []byte(c.body)}
+		if tokens, soon := Discover(func(path string) []byte { return answers[path] }, "m"); tokens != c.tokens || soon != c.soon {
+			t.Errorf("%s: got %d, %v", c.body, tokens, soon)
+		}
+	}
+}
