@@ -32,15 +32,21 @@ func (c *Conversation) Instructions(cut int, l Limits) []contract.Quote {
 			if m.Role != System && (m.Role != User || !usesTools || m.said == session.Hash{}) {
 				continue
 			}
-			if full[m.Role] = full[m.Role] || seen[m.Role] && c.Size(m) > budget; full[m.Role] {
+			if full[m.Role] {
 				continue
 			}
-			text := c.Read(m).Text
-			if text == "" {
+			own := c.Read(m)
+			own.Results = nil
+			size := own.Tokens()
+			if seen[m.Role] && size > budget {
+				full[m.Role] = true
 				continue
 			}
-			seen[m.Role], budget = true, budget-c.Size(m)
-			text = Shorten(text, c.Size(m), max(l.Standing, l.KeepTokens), false)
+			if own.Text == "" {
+				continue
+			}
+			seen[m.Role], budget = true, budget-size
+			text := Shorten(own.Text, size, max(l.Standing, l.KeepTokens), false)
 			quotes = append(quotes, contract.Quote{Exchange: n, Source: string(m.Role), Text: text})
 		}
 	}
@@ -186,7 +192,7 @@ func (c *Conversation) Oversized(cut, limit int) []int {
 	for i := c.End(cut); i < len(c.Messages); i++ {
 		m := c.Messages[i]
 		// A token is at least a byte, so a short message needs no count.
-		if len(m.Raw) > limit && (m.Role == Tool || m.Role == User && !c.HasTools) && c.Size(m) > limit {
+		if len(m.Raw) > limit && (m.Role == Tool || len(m.results) > 0 || m.Role == User && !c.HasTools) && c.Size(m) > limit {
 			indexes = append(indexes, i)
 		}
 	}
@@ -196,14 +202,14 @@ func (c *Conversation) Oversized(cut, limit int) []int {
 // LatestObservation is the newest exchange without its action, if text alone
 // can carry it.
 func (c *Conversation) LatestObservation() (text string, ok bool) {
-	for _, m := range c.Exchange(c.Len()) {
-		if m.Role == Assistant {
+	for _, part := range c.parts(c.Len()) {
+		if part.Role == Assistant {
 			continue
 		}
-		if m.HasOpaque || m.Role == System || m.Role == User && c.HasTools {
+		if len(part.Opaque) > 0 || part.Role == System || part.Role == User && c.HasTools && part.Text != "" {
 			return "", false
 		}
-		text, ok = joinText(text, c.Read(m).Text), true
+		text, ok = joinText(text, part.Text), true
 	}
 	return text, ok
 }

@@ -149,6 +149,9 @@ func turnOf(messages []Message) (turn session.Turn) {
 	var calls session.Hash
 	for _, m := range messages {
 		turn.Environment = link(turn.Environment, m.environment)
+		for _, result := range m.results {
+			turn.Results = link(turn.Results, result)
+		}
 		if m.Role != Assistant {
 			turn.Results = link(turn.Results, m.said)
 			continue
@@ -200,6 +203,9 @@ func (c *Conversation) Quotes(n int) []contract.Quote {
 // QuotesOf renders one message of exchange n as text.
 func QuotesOf(n int, content Content) []contract.Quote {
 	var quotes []contract.Quote
+	for _, result := range content.Results {
+		quotes = append(quotes, QuotesOf(n, result)...)
+	}
 	source, text := string(content.Role), content.Text
 	if content.Role == Tool {
 		source = resultSource
@@ -228,6 +234,14 @@ func joinText(first, second string) string {
 	return first + "\n" + second
 }
 
+// parts decodes exchange n, with every result as a message of its own.
+func (c *Conversation) parts(n int) (parts []Content) {
+	for _, m := range c.Exchange(n) {
+		parts = append(parts, c.Read(m).Parts()...)
+	}
+	return parts
+}
+
 // Step is an exchange with each call beside its result.
 type Step struct {
 	Text    string
@@ -241,9 +255,8 @@ type Step struct {
 // ids are missing or repeated.
 func (c *Conversation) Step(n int) (step Step) {
 	var answered []bool
-	for _, m := range c.Exchange(n) {
-		content := c.Read(m)
-		switch m.Role {
+	for _, content := range c.parts(n) {
+		switch content.Role {
 		case Assistant:
 			step.Text = joinText(step.Text, content.Text)
 			step.Calls = append(step.Calls, content.Calls...)
@@ -292,7 +305,7 @@ func (c *Conversation) LastRepeat() int {
 func outcome(hashes []session.Hash, exchange []Message) []session.Hash {
 	calls := anyCalls(exchange)
 	for _, m := range exchange {
-		hashes = append(hashes, m.did...)
+		hashes = append(append(hashes, m.did...), m.results...)
 		if m.said != (session.Hash{}) && (m.Role != Assistant || !calls) {
 			hashes = append(hashes, m.said)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -42,6 +43,9 @@ type Content struct {
 	Calls []Call
 	// Answers is the id of the call that a result answers.
 	Answers string
+	// Results are tool results that share this message, and precede its own
+	// text. Each has the role Tool, so none is ever taken for the user's words.
+	Results []Content
 	// Opaque holds images, files and items of unknown type, as raw JSON.
 	Opaque [][]byte
 	// Reasoning is read for its size alone.
@@ -53,6 +57,13 @@ type Content struct {
 	// one that declares tools. Its exchange stays in the prompt after a cut.
 	Permanent  bool
 	CacheMarks int
+}
+
+// Parts lists the results in a message, and then the rest of it.
+func (c Content) Parts() []Content {
+	results := slices.Clip(c.Results)
+	c.Results = nil
+	return append(results, c)
 }
 
 // Summary is all that a request needs to know of a message which it does not
@@ -67,10 +78,10 @@ type Summary struct {
 	// HasOpaque is set where Content.Opaque is not empty.
 	HasOpaque bool
 
-	// said covers the text and did each call; environment covers system text
-	// and reminders. A hash of nothing is zero.
+	// said covers the text, did each call and results each of Content.Results;
+	// environment covers system text and reminders. A hash of nothing is zero.
 	said, environment session.Hash
-	did               []session.Hash
+	did, results      []session.Hash
 	tools             []string
 	lastCallID        string
 	// tokens is 0 until counted.
@@ -105,6 +116,13 @@ func Summarize(c Content) *Summary {
 	if c.Role != System && len(reminders) > 0 {
 		s.environment = digest(reminders...)
 	}
+	var ofResults session.Hash
+	for _, result := range c.Results {
+		summary := Summarize(result)
+		s.results, ofResults = append(s.results, summary.said), link(ofResults, summary.environment)
+		s.HasOpaque = s.HasOpaque || summary.HasOpaque
+	}
+	s.environment = link(ofResults, s.environment)
 	for _, call := range c.Calls {
 		s.did = append(s.did, digest("call", call.Name, canonicalArguments(call)))
 		s.tools = append(s.tools, call.Name)
@@ -163,6 +181,9 @@ const (
 // Tokens estimates the message's size in a prompt.
 func (c Content) Tokens() int {
 	n := framingTokens + tokenize.Count(c.Text) + tokenize.Count(c.Reasoning)
+	for _, result := range c.Results {
+		n += result.Tokens()
+	}
 	for _, opaque := range c.Opaque {
 		n += min(opaqueTokens, len(opaque))
 	}

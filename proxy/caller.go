@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"crypto/subtle"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -13,6 +12,10 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/stateproxy/stateproxy/internal/step/downstream"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
+	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/skills"
 )
 
@@ -20,11 +23,9 @@ const (
 	headerPrefix  = "X-Stateproxy-"
 	headerMode    = headerPrefix + "Mode"
 	headerSkill   = headerPrefix + "Skill"
-	headerSession = headerPrefix + "Session"
+	headerSession = downstream.HeaderSession
 	headerRoute   = headerPrefix + "Route"
 	headerToken   = headerPrefix + "Token"
-	headerAction  = headerPrefix + "Action"
-	headerCall    = headerPrefix + "Call"
 	headerVia     = headerPrefix + "Via"
 
 	maxSessionName = 200
@@ -50,6 +51,7 @@ type caller struct {
 	tenant             string
 	secrets            []string
 
+	endpoint    wire.Endpoint
 	path, query string
 	// header is what the upstream is sent.
 	header http.Header
@@ -57,8 +59,8 @@ type caller struct {
 
 // identify reads the proxy's own headers, or the same settings from a
 // /with/name=value,… prefix. Headers win.
-func (p *Proxy) identify(r *http.Request) (*caller, *problem) {
-	c := &caller{query: r.URL.RawQuery}
+func (p *Proxy) identify(r *http.Request, endpoint wire.Endpoint) (*caller, *wire.Problem) {
+	c := &caller{endpoint: endpoint, query: r.URL.RawQuery}
 	settings, fault := c.readPath(r.URL)
 	if fault != nil {
 		return nil, fault
@@ -69,33 +71,33 @@ func (p *Proxy) identify(r *http.Request) (*caller, *problem) {
 	}
 	name := cmp.Or(r.Header.Get(headerRoute), settings["route"], defaultRoute)
 	if c.route = p.routes[name]; c.route == nil {
-		return nil, badRequest("unknown_route", fmt.Sprintf("There is no route %q. Name one of these with %s: %s.",
-			name, headerRoute, strings.Join(slices.Sorted(maps.Keys(p.routes)), ", ")))
+		return nil, badRequest("unknown_route", "There is no route %q. Name one of these with %s: %s.",
+			name, headerRoute, strings.Join(slices.Sorted(maps.Keys(p.routes)), ", "))
 	}
 	// A web page must not be able to spend a key that the proxy holds.
 	if c.route.UpstreamKey != "" && len(p.config.ClientTokens) == 0 && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "") {
-		return nil, &problem{http.StatusForbidden, "browser_request", "This proxy holds the provider's key, so it serves browsers only with --client-token."}
+		return nil, wire.NewProblem(http.StatusForbidden, "browser_request", "This proxy holds the provider's key, so it serves browsers only with --client-token.")
 	}
 	var err error
 	if c.skill, err = p.config.Skills.Get(cmp.Or(r.Header.Get(headerSkill), settings["skill"], c.route.Skill)); err != nil {
-		return nil, badRequest("unknown_skill", err.Error())
+		return nil, badRequest("unknown_skill", "%v", err)
 	}
 	asked := Mode(cmp.Or(r.Header.Get(headerMode), settings["mode"]))
 	if err := asked.check(); err != nil {
-		return nil, badRequest("unknown_mode", err.Error())
+		return nil, badRequest("unknown_mode", "%v", err)
 	}
 	c.mode, c.forced = cmp.Or(asked, c.route.Mode, Mode(c.skill.Mode), ModeAuto), asked != ""
 	if fault = c.readSession(r.Header, settings["session"]); fault != nil {
 		return nil, fault
 	}
-	c.header = p.upstreamHeader(r.Header, c.route)
+	c.header = p.upstreamHeader(r.Header, c.route, endpoint)
 	if c.route.UpstreamKey != "" {
 		c.secrets = append(c.secrets, c.route.UpstreamKey)
 	}
 	return c, nil
 }
 
-func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *problem) {
+func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *wire.Problem) {
 	c.path = u.Path
 	if rest, ok := strings.CutPrefix(u.EscapedPath(), "/with/"); ok {
 		list, path, _ := strings.Cut(rest, "/")
@@ -108,7 +110,7 @@ func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *proble
 			name, escaped, _ := strings.Cut(setting, "=")
 			value, err := url.PathUnescape(escaped)
 			if err != nil || value == "" || !slices.Contains([]string{"mode", "skill", "session", "route"}, name) {
-				return nil, badRequest("bad_setting", fmt.Sprintf("%q in the URL is not a setting. Write /with/mode=step,skill=NAME,session=ID,route=NAME/v1.", setting))
+				return nil, badRequest("bad_setting", "%q in the URL is not a setting. Write /with/mode=step,skill=NAME,session=ID,route=NAME/v1.", setting)
 			}
 			settings[name] = value
 		}
@@ -119,10 +121,10 @@ func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *proble
 	return settings, nil
 }
 
-func (c *caller) readSession(header http.Header, fromURL string) *problem {
+func (c *caller) readSession(header http.Header, fromURL string) *wire.Problem {
 	c.conversation = header.Get(headerSession)
 	if c.name = cmp.Or(c.conversation, fromURL); c.name != "" && !printableName(c.name) {
-		return badRequest("bad_session", fmt.Sprintf("A session's name is at most %d bytes of printable text.", maxSessionName))
+		return badRequest("bad_session", "A session's name is at most %d bytes of printable text.", maxSessionName)
 	}
 	for _, name := range conversationHeaders {
 		if value := header.Get(name); c.conversation == "" && printableName(value) {
@@ -163,12 +165,12 @@ func tenantOf(r *http.Request, tenantHeader string) (tenant string, secrets []st
 	return cmp.Or(tenant, strings.Join(secrets, "\n")), secrets
 }
 
-func (p *Proxy) admit(r *http.Request, secrets []string) *problem {
+func (p *Proxy) admit(r *http.Request, secrets []string) *wire.Problem {
 	if slices.ContainsFunc(r.Header[headerVia], func(via string) bool { return strings.Contains(via, p.id) }) {
-		return &problem{http.StatusLoopDetected, "upstream_loop", "The upstream leads back to this proxy. Set --upstream to the provider's base URL."}
+		return wire.NewProblem(http.StatusLoopDetected, "upstream_loop", "The upstream leads back to this proxy. Set --upstream to the provider's base URL.")
 	}
 	if len(p.config.ClientTokens) > 0 && !slices.ContainsFunc(secrets, p.isClientToken) {
-		return &problem{http.StatusUnauthorized, "invalid_api_key", "This proxy needs its client token, as the API key or in " + headerToken + "."}
+		return wire.NewProblem(http.StatusUnauthorized, "invalid_api_key", "This proxy needs its client token, as the API key or in %s.", headerToken)
 	}
 	return nil
 }
@@ -182,9 +184,9 @@ func (p *Proxy) isClientToken(secret string) bool {
 }
 
 // upstreamHeader is the caller's header without what was meant for the proxy.
-func (p *Proxy) upstreamHeader(given http.Header, to *route) http.Header {
+func (p *Proxy) upstreamHeader(given http.Header, to *route, endpoint wire.Endpoint) http.Header {
 	header := make(http.Header, len(given)+2)
-	copyEndToEnd(header, given)
+	upstream.CopyEndToEnd(header, given)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, headerPrefix) || name == "Expect" })
 	header[headerVia] = append(slices.Clone(given[headerVia]), p.id)
 	if header["User-Agent"] == nil {
@@ -195,32 +197,14 @@ func (p *Proxy) upstreamHeader(given http.Header, to *route) http.Header {
 			delete(header, name)
 		}
 	}
-	switch {
-	case to.UpstreamKey != "" && (given["Api-Key"] != nil || strings.HasSuffix(to.upstream.Hostname(), ".azure.com")):
-		header.Set("Api-Key", to.UpstreamKey)
+	switch keyHeader := provider.KeyHeader(to.upstream.Hostname(), given); {
+	case to.UpstreamKey != "" && keyHeader != "":
+		header.Set(keyHeader, to.UpstreamKey)
 	case to.UpstreamKey != "":
-		header.Set("Authorization", "Bearer "+to.UpstreamKey)
+		endpoint.Authorize(header, to.UpstreamKey)
 	case to.upstream.User != nil && header["Authorization"] == nil:
 		password, _ := to.upstream.User.Password()
 		(&http.Request{Header: header}).SetBasicAuth(to.upstream.User.Username(), password)
 	}
 	return header
-}
-
-// copyEndToEnd copies the headers that are not about one connection or one
-// encoding of the body (RFC 9110, section 7.6.1).
-func copyEndToEnd(to, from http.Header) {
-	for name, values := range from {
-		switch name {
-		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
-			"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Content-Length":
-		default:
-			to[name] = values[:len(values):len(values)]
-		}
-	}
-	for _, list := range from["Connection"] {
-		for name := range strings.SplitSeq(list, ",") {
-			to.Del(strings.TrimSpace(name))
-		}
-	}
 }

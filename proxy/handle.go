@@ -11,98 +11,103 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/step/body"
+	"github.com/stateproxy/stateproxy/internal/step/downstream"
+	"github.com/stateproxy/stateproxy/internal/step/genai"
+	"github.com/stateproxy/stateproxy/internal/step/ledger"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
-	"github.com/stateproxy/stateproxy/internal/wire/chat"
-	"github.com/stateproxy/stateproxy/internal/wire/responses"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
-// protocolFor goes by a path's end, since Azure and gateways put their own parts in front.
-func protocolFor(path string) wire.Protocol {
-	switch path = strings.TrimSuffix(path, "/"); {
-	case strings.HasSuffix(path, "/chat/completions"):
-		return chat.Protocol{}
-	case strings.HasSuffix(path, "/responses"):
-		return responses.Protocol{}
-	}
-	return nil
-}
-
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
-	if fault := p.dispatch(w, r); fault != nil {
-		p.log.Warn("refused a request: "+fault.code, "status", fault.status, "detail", fault.message)
-		fault.write(w)
+	protocol := protocols.ForPath(r.URL.Path)
+	if problem := p.dispatch(w, r, protocol); problem != nil {
+		p.log.Warn("refused a request: "+problem.Code, "status", problem.Status, "detail", problem.Message)
+		problem.Write(w, cmp.Or(protocol, protocols.Default))
 	}
 }
 
-func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request) *problem {
+func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.Protocol) *wire.Problem {
 	start := time.Now()
-	c, fault := p.identify(r)
+	c, fault := p.identify(r, cmp.Or(protocol, protocols.Default))
 	if fault != nil {
 		return fault
 	}
-	protocol := protocolFor(c.path)
 	switch {
 	case protocol != nil && strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
 		// Only this status makes Codex fall back to HTTP at once.
-		return &problem{http.StatusUpgradeRequired, "websocket_unsupported", "WebSockets are not supported. Send the request over HTTP."}
+		return wire.NewProblem(http.StatusUpgradeRequired, "websocket_unsupported", "WebSockets are not supported. Send the request over HTTP.")
 	case r.ContentLength > p.config.MaxBody:
-		return p.tooLarge()
+		return p.bodies.TooLarge()
 	case protocol == nil || r.Method != http.MethodPost:
 		r.Body = http.MaxBytesReader(w, r.Body, p.config.MaxBody)
-		p.forward(w, r, c, reasonOtherPath, func(int) {})
+		p.forward(w, r, c, plan.ReasonOtherPath, func(int) {})
 		return nil
 	}
-	sent, fault := p.readBody(w, r)
+	sent, fault := p.bodies.Read(w, r)
 	if fault != nil {
 		return fault
 	}
-	defer sent.release()
+	defer sent.Release()
 
-	plain, err := p.decode(sent, r.Header.Get("Content-Encoding"))
+	plain, err := p.bodies.Decode(sent, r.Header.Get("Content-Encoding"))
 	var request *wire.Request
 	if err == nil {
-		defer plain.release()
-		request, err = wire.Parse(protocol, plain.bytes, p.memo, c.tenant)
+		defer plain.Release()
+		request, err = wire.Parse(protocol, plain.Bytes(), p.memo, c.tenant)
 	}
-	if fault, ok := errors.AsType[*problem](err); ok {
+	if fault, ok := errors.AsType[*wire.Problem](err); ok {
 		return fault
 	}
 	switch {
 	case errors.Is(err, rawjson.ErrTooDeep) || errors.Is(err, wire.ErrTooManyMessages):
-		return badRequest("request_too_complex", err.Error()+".")
+		return badRequest("request_too_complex", "%v.", err)
 	case err != nil:
-		p.forwardUnread(w, r, c, sent, reasonUnreadable, "")
+		p.forwardUnread(w, r, c, sent, plan.ReasonUnreadable, "")
 	case request.MultipleChoices:
-		p.forwardUnread(w, r, c, sent, reasonMultipleChoices, request.Model)
+		p.forwardUnread(w, r, c, sent, plan.ReasonMultipleChoices, request.Model)
 	case request.Deferred:
-		p.forwardUnread(w, r, c, sent, reasonBackground, request.Model)
+		p.forwardUnread(w, r, c, sent, plan.ReasonBackground, request.Model)
 	default:
-		p.newTurn(w, c, request, sent, plain, start).run(r.Context())
+		out := downstream.New(w, protocol, start)
+		defer out.Close()
+		p.step(r.Context(), &arrival{c, p.upstreamFor(c), request, sent, plain, start}, out)
 	}
 	return nil
 }
 
+func (p *Proxy) upstreamFor(c *caller) upstream.Client {
+	tracer := genai.Tracer{Spans: p.config.Tracer, Upstream: c.route.upstream}
+	return upstream.Client{Transport: p.config.Transport, Base: c.route.upstream, Path: c.path, Query: c.query, Header: c.header, Tracer: tracer}
+}
+
+func badRequest(code, format string, args ...any) *wire.Problem {
+	return wire.NewProblem(http.StatusBadRequest, code, format, args...)
+}
+
 // forwardUnread passes on a model call whose reply the proxy does not read, and
 // counts it as a step with no tokens.
-func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body, why reason, model string) {
+func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, why plan.Reason, model string) {
 	row := baseline.Call{
 		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
 		Model: modelLabel(model), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
 	}
 	w.Header().Set(headerSession, row.Session)
-	r.Body, r.ContentLength, r.TransferEncoding = sent.open(sent.bytes), int64(len(sent.bytes)), nil
+	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil
 	defer func() { _ = r.Body.Close() }()
 	p.forward(w, r, c, why, func(status int) {
-		row.Status, row.Failed, row.LatencyMS = status, status == 0, millisecondsSince(row.Time)
-		p.books.add(row)
-		p.log.Info("passed through: "+why.words(), "session", row.Session, "status", status)
+		row.Status, row.Failed, row.LatencyMS = status, status == 0, ledger.MillisecondsSince(row.Time)
+		p.ledger.Add(row)
+		p.log.Info("passed through: "+why.Words(), "session", row.Session, "status", status)
 	})
 }
 
 // forward is a plain reverse proxy. answered gets the upstream's status, or 0.
-func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why reason, answered func(status int)) {
-	w.Header().Set(headerAction, why.action())
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why plan.Reason, answered func(status int)) {
+	w.Header().Set(downstream.HeaderAction, why.Action())
 	forwarder := httputil.ReverseProxy{
 		Transport: p.config.Transport,
 		ErrorLog:  slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
@@ -112,10 +117,10 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why r
 					c.header[name] = values
 				}
 			}
-			pr.Out.URL, pr.Out.Host, pr.Out.Header = c.route.target(c.path, c.query), "", c.header
+			pr.Out.URL, pr.Out.Host, pr.Out.Header = upstream.Target(c.route.upstream, c.path, c.query), "", c.header
 			// An escaped slash, as in the name of a model, has to stay escaped.
 			if escaped := r.URL.RawPath; escaped != "" && r.URL.Path == c.path {
-				pr.Out.URL.RawPath = c.route.target(escaped, "").Path
+				pr.Out.URL.RawPath = upstream.Target(c.route.upstream, escaped, "").Path
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
@@ -125,10 +130,10 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why r
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			answered(0)
 			if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-				p.tooLarge().write(w)
+				p.bodies.TooLarge().Write(w, c.endpoint)
 				return
 			}
-			unreachable(err).write(w)
+			upstream.Unreachable(err).Write(w, c.endpoint)
 		},
 	}
 	forwarder.ServeHTTP(w, r)

@@ -21,15 +21,16 @@ import (
 	"net/http"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-chi/chi/v5"
-	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/stateproxy/stateproxy/internal/step/body"
+	"github.com/stateproxy/stateproxy/internal/step/fold"
+	"github.com/stateproxy/stateproxy/internal/step/ledger"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
 	"github.com/stateproxy/stateproxy/internal/wire"
-	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/session/memory"
 	"github.com/stateproxy/stateproxy/skills"
 )
@@ -44,20 +45,17 @@ type Proxy struct {
 	id string
 
 	tracker *lineage.Tracker
-	books   *books
+	ledger  *ledger.Queue
+	folds   *fold.Runner
+	bodies  *body.Budget
 	memo    *wire.Memo
-	notes   *lru.Cache[session.Hash, renderedNotes]
-	// inFlight is the bytes of the request bodies that are held.
-	inFlight atomic.Int64
-	// used is set by each body that is read.
-	used atomic.Bool
+	notes   plan.NotesCache
 	// idle belongs to ageCaches.
 	idle time.Duration
 
 	// life ends at Close, and with it the folds that have outlived their requests.
 	life     context.Context
 	end      context.CancelFunc
-	folds    tally
 	watchers sync.WaitGroup
 }
 
@@ -65,7 +63,6 @@ const (
 	defaultMaxBody     = 64 << 20
 	defaultMaxInFlight = 1 << 30
 	defaultMemoryLife  = 24 * time.Hour
-	notesEntries       = 1024
 	// cacheLife is how long an idle proxy keeps its caches. Losing them costs a
 	// session one whole parse and count.
 	cacheLife = 30 * time.Second
@@ -100,11 +97,12 @@ func New(config Config) (*Proxy, error) {
 	p := &Proxy{
 		config: config, routes: routes, router: chi.NewRouter(), log: config.Logger, id: rand.Text()[:12],
 		tracker: lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
-		books:   &books{ledger: config.Ledger, observe: config.OnCall, log: config.Logger, due: make(chan struct{}, 1)},
-		memo:    wire.NewMemo(),
+		ledger:  ledger.NewQueue(config.Ledger, config.OnCall, config.Logger),
+		bodies:  &body.Budget{MaxBody: config.MaxBody, MaxInFlight: config.MaxInFlight},
+		memo:    wire.NewMemo(), notes: plan.NewNotesCache(),
 	}
-	p.notes, _ = lru.New[session.Hash, renderedNotes](notesEntries) // fails only on a size below 1
 	p.life, p.end = context.WithCancel(context.Background())
+	p.folds = &fold.Runner{Life: p.life, Tracker: p.tracker, Log: p.log}
 
 	// Neither probe depends on the store, or its outage would remove every replica.
 	for _, path := range []string{"/healthz", "/readyz"} {
@@ -139,7 +137,7 @@ func (p *Proxy) startWatching() {
 			}
 		}
 	})
-	p.watchers.Go(func() { p.books.keep(p.life) })
+	p.watchers.Go(func() { p.ledger.Keep(p.life) })
 	// A replica that starts during a pause should obey it at once, but a
 	// silent store must not delay the start.
 	select {
@@ -151,10 +149,11 @@ func (p *Proxy) startWatching() {
 // ageCaches drops the caches once in each idle spell that lasts for cacheLife.
 func (p *Proxy) ageCaches(elapsed time.Duration) {
 	switch {
-	case p.used.Swap(false) || p.inFlight.Load() > 0:
+	case !p.bodies.Idle():
 		p.idle = 0
 	case p.idle < cacheLife:
-		if p.idle += elapsed; p.idle >= cacheLife {
+		p.idle += elapsed
+		if p.idle >= cacheLife {
 			p.memo.Clear()
 			p.notes.Purge()
 		}
@@ -171,11 +170,11 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // Sync writes the ledger rows that are waiting for their batch.
-func (p *Proxy) Sync(ctx context.Context) error { return p.books.write(ctx) }
+func (p *Proxy) Sync(ctx context.Context) error { return p.ledger.Write(ctx) }
 
 // Flush waits for the folds that are under way, and then syncs.
 func (p *Proxy) Flush(ctx context.Context) error {
-	if err := p.folds.wait(ctx); err != nil {
+	if err := p.folds.Wait(ctx); err != nil {
 		return err
 	}
 	return p.Sync(ctx)
@@ -184,53 +183,14 @@ func (p *Proxy) Flush(ctx context.Context) error {
 // Close waits for folds until ctx ends, abandons the rest, and writes the last
 // ledger rows. Stop serving requests first. It closes neither store nor ledger.
 func (p *Proxy) Close(ctx context.Context) error {
-	err := p.folds.wait(ctx)
+	err := p.folds.Wait(ctx)
 	p.end()
 	p.watchers.Wait()
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	err = errors.Join(err, p.folds.wait(last), p.Sync(last))
+	err = errors.Join(err, p.folds.Wait(last), p.Sync(last))
 	if transport, ok := p.config.Transport.(*http.Transport); ok && transport != http.DefaultTransport {
 		transport.CloseIdleConnections()
 	}
 	return err
-}
-
-// tally counts running jobs. Unlike a sync.WaitGroup it may be waited on while
-// jobs are being added, and with a deadline.
-type tally struct {
-	mu      sync.Mutex
-	running int
-	idle    chan struct{}
-}
-
-func (t *tally) run(job func()) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.running++; t.running == 1 {
-		t.idle = make(chan struct{})
-	}
-	go func() {
-		job()
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.running--; t.running == 0 {
-			close(t.idle)
-		}
-	}()
-}
-
-func (t *tally) wait(ctx context.Context) error {
-	t.mu.Lock()
-	running, idle := t.running, t.idle
-	t.mu.Unlock()
-	if running == 0 {
-		return nil
-	}
-	select {
-	case <-idle:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("folds are still running: %w", ctx.Err())
-	}
 }

@@ -9,10 +9,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
 const (
@@ -21,8 +21,6 @@ const (
 	defaultFoldAfter    = 16000
 	defaultFoldTimeout  = 5 * time.Minute
 	defaultRecallTokens = 2000
-	// Callers choose model names, so only this many are remembered for a route.
-	rememberedModels = 256
 )
 
 // route is a Route that has been checked, with what its endpoint has shown of itself.
@@ -30,20 +28,7 @@ type route struct {
 	Route
 	name     string
 	upstream *url.URL
-	models   *lru.Cache[string, *model]
-}
-
-// model is what has been learnt of one model on one route.
-type model struct {
-	mu sync.Mutex
-	// window is what the server said, and is asked for again after windowUntil.
-	window      int
-	windowUntil time.Time
-	// Until these times, folds use the flat form, and without a schema.
-	flatUntil, noSchemaUntil time.Time
-	coldStarts               int
-	// warned has the time of the last warning on each subject.
-	warned map[string]time.Time
+	models   provider.Models
 }
 
 var routeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -88,8 +73,7 @@ func newRoute(name string, settings Route, config Config) (*route, error) {
 	settings.FoldAfter = cmp.Or(settings.FoldAfter, defaultFoldAfter)
 	settings.FoldTimeout = cmp.Or(settings.FoldTimeout, defaultFoldTimeout)
 	settings.RecallTokens = cmp.Or(settings.RecallTokens, defaultRecallTokens)
-	models, _ := lru.New[string, *model](rememberedModels) // fails only on a size below 1
-	return &route{Route: settings, name: name, upstream: upstream, models: models}, nil
+	return &route{Route: settings, name: name, upstream: upstream, models: provider.NewModels()}, nil
 }
 
 func parseUpstream(text string) (*url.URL, error) {
@@ -103,7 +87,7 @@ func parseUpstream(text string) (*url.URL, error) {
 		return nil, errors.New("the upstream is not an http:// or https:// URL: " + example)
 	}
 	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), ""
-	if protocolFor(u.Path) != nil {
+	if protocols.ForPath(u.Path) != nil {
 		return nil, fmt.Errorf("the upstream's path %s names an endpoint: %s", u.Path, example)
 	}
 	return u, nil
@@ -136,59 +120,4 @@ func (m Mode) check() error {
 		return fmt.Errorf("unknown mode %q; use auto, step or off", string(m))
 	}
 	return nil
-}
-
-// target maps a path on the proxy to the upstream. The proxy's /v1 stands for
-// the upstream's base URL, and other paths lie beside it.
-func (r *route) target(path, query string) *url.URL {
-	u := *r.upstream
-	root := strings.TrimSuffix(u.Path, "/v1")
-	switch rest, versioned := strings.CutPrefix(path, "/v1"); {
-	case versioned && (rest == "" || rest[0] == '/'):
-		u.Path += rest
-	case root != "" && strings.HasPrefix(path, root+"/"):
-		u.Path = path
-	case path == "/chat/completions" || path == "/responses":
-		u.Path += path // the agent's base URL lacks /v1
-	default:
-		u.Path = root + path
-	}
-	own := u.Query()
-	if u.RawQuery = query; len(own) > 0 {
-		theirs := u.Query()
-		maps.DeleteFunc(own, func(name string, _ []string) bool { return theirs.Has(name) })
-		u.RawQuery = strings.Trim(query+"&"+own.Encode(), "&")
-	}
-	return &u
-}
-
-func (r *route) model(name string) *model {
-	m, ok := r.models.Get(name)
-	if !ok {
-		m = &model{warned: map[string]time.Time{}}
-		if earlier, raced, _ := r.models.PeekOrAdd(name, m); raced {
-			return earlier
-		}
-	}
-	return m
-}
-
-// coldStart counts one, and reports whether there have been enough to warn of.
-func (m *model) coldStart() bool {
-	m.mu.Lock()
-	m.coldStarts++
-	many := m.coldStarts%10 == 0
-	m.mu.Unlock()
-	return many && m.warnDue("cold starts")
-}
-
-// warnDue reports whether a subject has had no warning for ten minutes.
-func (m *model) warnDue(subject string) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if time.Since(m.warned[subject]) < 10*time.Minute {
-		return false
-	}
-	m.warned[subject] = time.Now()
-	return true
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/cli/doctor"
 	"github.com/stateproxy/stateproxy/internal/cli/launch"
 	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -28,8 +29,9 @@ func doctorCommand() *cobra.Command {
 			"The key is OPENAI_API_KEY unless a flag gives one. The exit code is 1 if no mode that compacts would work.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if options.Responses = api == "responses"; !options.Responses && api != "chat" {
-				return errors.New("--api: use chat or responses")
+			options.Protocol = protocols.Named(api)
+			if options.Protocol == nil {
+				return errors.New("--api: use " + protocols.Names())
 			}
 			if options.Model == "" {
 				return errors.New("name the model to try with --model")

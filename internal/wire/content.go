@@ -2,15 +2,13 @@ package wire
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
-// Both protocols give content as a string or as a list of typed parts, and
-// describe a function in the same words.
+// Every protocol gives content as a string or as a list of typed parts.
 
 const cacheControl = "cache_control"
 
@@ -143,9 +141,3 @@ func ReplaceContent(content []byte, text string) []byte {
 		return part
 	})
 }
-
-var earlierClaude = regexp.MustCompile(`(?i)claude[-_.]((haiku|sonnet|opus)[-_.])?[2-4]\b`)
-
-// UnboundClaude reports whether a model is a Claude from before thinking was
-// bound to its prompt. Those need their thinking kept during a tool loop.
-func UnboundClaude(model string) bool { return earlierClaude.MatchString(model) }

@@ -7,24 +7,15 @@ import (
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
-// RestoreArgument puts a patch back among the arguments of a function call.
-func RestoreArgument(call []byte, parameter, patch string) []byte {
-	arguments := []byte(rawjson.Text(call, "arguments"))
-	if patch == "" || parameter == "" || !rawjson.Valid(arguments) || !rawjson.IsObject(bytes.TrimSpace(arguments)) {
-		return call
-	}
-	return rawjson.SetText(call, "arguments", string(rawjson.SetText(arguments, parameter, patch)))
-}
-
 var patchProperty = rawjson.Strings("type", "string", "description", "JSON merge patch for your state")
 
-// AddProperty gives a function the patch parameter. It is optional unless the
-// function is strict, because some servers fail a whole request over a missing
+// AddProperty adds the patch parameter to a function's schema. It is optional unless
+// the function is strict, because some servers fail a whole request over a missing
 // required argument. It comes last, because llama.cpp's grammars want optional
 // arguments after required ones. strictIfPossible is for a server that makes a
 // function strict when its schema allows that, which must stay so.
-func AddProperty(function []byte, name string, strictIfPossible bool) ([]byte, bool) {
-	schema := rawjson.Get(function, "parameters")
+func AddProperty(function []byte, schemaField, name string, strictIfPossible bool) ([]byte, bool) {
+	schema := rawjson.Get(function, schemaField)
 	strict := rawjson.Get(function, "strict")
 	if schema == nil || rawjson.IsObject(schema) && len(bytes.TrimSpace(schema[1:len(schema)-1])) == 0 {
 		if schema = []byte(`{"type":"object"}`); rawjson.IsTrue(strict) {
@@ -46,7 +37,7 @@ func AddProperty(function []byte, name string, strictIfPossible bool) ([]byte, b
 	if required {
 		extended = rawjson.Update(extended, func(names []byte) []byte { return rawjson.Append(names, rawjson.Quote(name)) }, "required")
 	}
-	return rawjson.Set(function, "parameters", extended), rawjson.IsObject(schema)
+	return rawjson.Set(function, schemaField, extended), rawjson.IsObject(schema)
 }
 
 func requiresAll(schema []byte) bool {
@@ -55,22 +46,4 @@ func requiresAll(schema []byte) bool {
 		properties++
 	}
 	return properties == len(slices.Collect(rawjson.Elements(rawjson.Get(schema, "required"))))
-}
-
-// RemoveProperty undoes AddProperty.
-func RemoveProperty(function []byte, name string) []byte {
-	schema := rawjson.Get(function, "parameters")
-	if rawjson.Get(schema, "properties", name) == nil {
-		return function
-	}
-	schema = rawjson.Update(schema, func(properties []byte) []byte { return rawjson.Delete(properties, name) }, "properties")
-	if required := rawjson.Get(schema, "required"); required != nil {
-		schema = rawjson.Set(schema, "required", rawjson.Map(required, func(_ int, entry []byte) []byte {
-			if rawjson.String(entry) == name {
-				return nil
-			}
-			return entry
-		}))
-	}
-	return rawjson.Set(function, "parameters", schema)
 }

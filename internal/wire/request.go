@@ -48,6 +48,11 @@ func (r *Request) Field(name string) []byte {
 	return nil
 }
 
+// ServerHoldsHistory reports whether the request has only the end of its conversation.
+func (r *Request) ServerHoldsHistory() bool {
+	return r.PreviousResponse != "" || r.ServerConversation != ""
+}
+
 // Parse reads a request. memo may be nil.
 func Parse(protocol Protocol, body []byte, memo *Memo, tenant string) (*Request, error) {
 	r := &Request{Protocol: protocol, fields: make([]field, 0, 8)}
@@ -59,7 +64,6 @@ func Parse(protocol Protocol, body []byte, memo *Memo, tenant string) (*Request,
 		return nil, errSyntax
 	}
 	r.Model, r.Stream = rawjson.String(r.Field("model")), rawjson.IsTrue(r.Field("stream"))
-	r.EndUser = string(rawjson.Canonical(append(rawjson.Canonical(nil, r.Field("user")), ','), r.Field("safety_identifier")))
 	r.HasTools = rawjson.First(r.Field("tools")) != nil
 	r.Read = func(m compactor.Message) compactor.Content {
 		if slices.ContainsFunc(r.Preamble, func(p compactor.Message) bool { return p.Summary == m.Summary }) {
@@ -68,7 +72,7 @@ func Parse(protocol Protocol, body []byte, memo *Memo, tenant string) (*Request,
 		return protocol.Read(m.Raw)
 	}
 	protocol.Inspect(r)
-	if len(r.Messages) == 0 && r.PreviousResponse == "" && r.ServerConversation == "" {
+	if len(r.Messages) == 0 && !r.ServerHoldsHistory() {
 		return nil, errSyntax
 	}
 	return r, nil

@@ -21,19 +21,20 @@ type Edit struct {
 	Parameter string
 	// Restore maps exchanges to the patches that their replies had.
 	Restore map[int]Patches
-	// Shortened maps the indexes of messages to the text shown in their place.
-	Shortened map[int]string
+	// Shortened maps the indexes of messages to the text shown for each of
+	// their Parts, which is empty for a part that stays.
+	Shortened map[int][]string
 	// Unsign are the exchanges, counting pinned ones, whose signed reasoning goes.
 	Unsign []int
 	// Extra messages follow the history.
 	Extra [][]byte
-	// Fold drops the fields that shape the agent's reply.
-	Fold bool
+	// Fields replace or remove top-level fields.
+	Fields Fields
 }
 
 // Changes reports whether the edit changes anything.
 func (e Edit) Changes() bool {
-	return e.Cut > 0 || e.Notes != "" || e.Tools != nil || e.Fold || len(e.Shortened)+len(e.Unsign)+len(e.Extra) > 0
+	return e.Cut > 0 || e.Notes != "" || e.Tools != nil || len(e.Fields)+len(e.Shortened)+len(e.Unsign)+len(e.Extra) > 0
 }
 
 // Splice returns the body with the edit applied, in parts, most of which point
@@ -42,7 +43,8 @@ func (r *Request) Splice(e Edit) [][]byte {
 	parts := make([][]byte, 0, 4*len(r.fields)+2*(len(r.Messages)-r.End(e.Cut))+16)
 	comma, separator := []byte{','}, []byte{'{'}
 	for _, f := range r.fields {
-		if e.Fold && r.shapesReply(f) {
+		value, replaced := e.Fields[f.name]
+		if replaced && value == nil {
 			continue
 		}
 		parts, separator = append(parts, separator, f.head), comma
@@ -58,20 +60,13 @@ func (r *Request) Splice(e Edit) [][]byte {
 			parts = append(parts, []byte{']'})
 		case f.name == "tools" && e.Tools != nil:
 			parts = append(parts, e.Tools)
+		case replaced:
+			parts = append(parts, value)
 		default:
 			parts = append(parts, f.value)
 		}
 	}
 	return append(parts, []byte{'}'})
-}
-
-// shapesReply spares a tool_choice that allows a text answer, because on
-// Anthropic's models changing it loses the cached messages.
-func (r *Request) shapesReply(f field) bool {
-	if f.name == "tool_choice" {
-		return string(f.value) != `"auto"` && string(f.value) != `"none"`
-	}
-	return slices.Contains(r.Protocol.ReplyFields(), f.name)
 }
 
 func (r *Request) rewriteMessages(e Edit) [][]byte {
@@ -89,8 +84,10 @@ func (r *Request) rewriteMessages(e Edit) [][]byte {
 		first, unsign := len(out), slices.Contains(e.Unsign, n+r.Pinned())
 		for i, m := range messages {
 			raw := m.Raw
-			if text, ok := e.Shortened[start+i]; ok {
-				raw = r.Protocol.ReplaceText(raw, text)
+			for part, text := range e.Shortened[start+i] {
+				if text != "" {
+					raw = r.Protocol.ReplaceText(raw, part, text)
+				}
 			}
 			if unsign && m.Role == compactor.Assistant {
 				if raw = r.Protocol.Unsign(raw); raw == nil {
@@ -171,7 +168,7 @@ func (r *Request) PatchParameter() string {
 // ToolNamed reports whether the request declares that tool.
 func (r *Request) ToolNamed(name string) bool {
 	for tool := range rawjson.Elements(r.Field("tools")) {
-		if name != "" && (rawjson.Text(tool, "name") == name || rawjson.Text(tool, "function", "name") == name) {
+		if name != "" && r.Protocol.ToolName(tool) == name {
 			return true
 		}
 	}

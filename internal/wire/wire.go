@@ -5,29 +5,54 @@ package wire
 
 import (
 	"bytes"
+	"net/http"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/step/meter"
-	"github.com/stateproxy/stateproxy/internal/wire/sse"
+	"github.com/stateproxy/stateproxy/tokenize"
 )
 
 // Protocol is one API's JSON. Messages go in and come out as raw JSON.
 type Protocol interface {
+	Endpoint
+	Reader
+	Editor
+	Writer
+}
+
+// Endpoint is how an API is reached, and how it refuses.
+type Endpoint interface {
+	// Name is the protocol's name in flags.
+	Name() string
+	// Path is the end of the endpoint's path, after /v1.
+	Path() string
+	// Authorize sets the header that carries a key.
+	Authorize(header http.Header, key string)
+	// ErrorBody gives an error of the proxy's own the API's shape.
+	ErrorBody(p *Problem) []byte
+}
+
+// Reader reads requests and replies.
+type Reader interface {
+	// Recognizes reports whether a body, or a bare list of messages, can be this API's.
+	Recognizes(value []byte) bool
 	// List names the request field that holds the history.
 	List() string
 	// Preamble names the other request fields that are part of the prompt.
 	Preamble() []string
-	// Inspect fills in r.Traits.
+	// Inspect fills in r.Traits and r.EndUser.
 	Inspect(r *Request)
 	Read(message []byte) compactor.Content
+	ToolName(tool []byte) string
+	NewRelay(out *bytes.Buffer) Relay
+}
 
-	Message(role compactor.Role, text string) []byte
+// Editor changes parts of a request, and leaves all other bytes alone.
+type Editor interface {
 	// AppendText adds text to a user message. A non-nil mark is put on the
 	// content that precedes the text, as its cache_control.
 	AppendText(message []byte, text string, mark []byte) []byte
-	// ReplaceText replaces a result's text, and keeps its images.
-	ReplaceText(message []byte, text string) []byte
+	// ReplaceText replaces the text of one of the message's Parts, and keeps its images.
+	ReplaceText(message []byte, part int, text string) []byte
 	// Restore puts patches back into the messages of one exchange.
 	Restore(exchange [][]byte, patches Patches, parameter string)
 	// Unsign removes signed reasoning from an assistant message, and returns
@@ -36,14 +61,35 @@ type Protocol interface {
 	// AddParameter gives a tool the patch parameter, and reports false if the
 	// tool takes no JSON object that could hold it.
 	AddParameter(tool []byte, name string) ([]byte, bool)
+	// FoldFields says how a fold's top-level fields differ from the request's.
+	FoldFields(r *Request) Fields
+}
 
-	// ReplyFields names the request fields that shape the agent's reply, which
-	// a fold call does not inherit.
-	ReplyFields() []string
-	// Flat is a fresh request of two messages. schema may be nil.
-	Flat(model, system, user string, schema []byte) []byte
+// Writer writes new messages, requests and replies.
+type Writer interface {
+	Message(role compactor.Role, text string) []byte
+	Compose(d Draft) []byte
+	// Answer is the whole reply that an agent would echo as these messages.
+	Answer(id string, messages [][]byte, usage Usage) []byte
+}
 
-	NewRelay(out *bytes.Buffer) Relay
+// Fields maps top-level fields to their new values. Nil removes a field.
+type Fields map[string][]byte
+
+// Draft is a fresh request, which the provider is not to keep.
+type Draft struct {
+	Model    string
+	Messages [][]byte
+	// Tool, if set, is the one function that the model may call.
+	Tool *Tool
+	// Schema, if set, constrains the reply's text.
+	Schema []byte
+}
+
+// Tool is a function, with a JSON schema for its arguments.
+type Tool struct {
+	Name, Description string
+	Parameters        []byte
 }
 
 // Traits are what the proxy needs to know of a request besides its history.
@@ -61,9 +107,9 @@ type Traits struct {
 	NoMarkers bool
 	// NoInline is set where something else rules an inline patch out.
 	NoInline bool
-	// BindsReasoning is set where signed reasoning must go when the prompt
-	// before it changes.
-	BindsReasoning bool
+	// AnthropicReasoning is set where signed reasoning is known to be Claude's,
+	// whatever the model is called.
+	AnthropicReasoning bool
 }
 
 // Patches are the patches of one reply, where the model put them.
@@ -73,74 +119,13 @@ type Patches struct {
 	Calls []string `json:"calls,omitzero"`
 }
 
-// RelayOptions say what to take out of a reply. With the zero value every byte
-// is passed on as it came.
-type RelayOptions struct {
-	// NewFilter, if set, makes the filter for one attempt's text.
-	NewFilter func() *contract.Filter
-	// Parameter, if set, is the tool parameter that the agent must not see.
-	Parameter string
-	// HoldCalls holds tool calls until Release, and HoldAll everything.
-	HoldCalls, HoldAll bool
-	// Stored says that an agent may echo parts of the reply by reference.
-	Stored bool
-}
-
-// Reply is one attempt's reply, read whole.
-type Reply struct {
-	ID, Model string
-	// Text is what the agent gets, and Written what the model wrote.
-	Text, Written string
-	// Calls have their arguments as the model wrote them.
-	Calls []compactor.Call
-	// Filter is nil where the text was not filtered.
-	Filter *contract.Filter
-	Usage  meter.Reported
-	// Truncated is set where the model ran into its output limit.
-	Truncated bool
-	// Committed is set once a tool call has reached the agent.
-	Committed bool
-}
-
-// Delivery is how a reply's calls reach the agent.
-type Delivery struct {
-	// Arguments has one entry for each of Reply.Calls.
-	Arguments []string
-	// Added is the call that an envelope's action stands for, if any.
-	Added *compactor.Call
-}
-
-// Status is how far an attempt has come.
-type Status int
-
-// The statuses.
-const (
-	Streaming Status = iota
-	// Finished means that the reply is whole, though more events may follow.
-	Finished
-	// Ended means that the reply is whole and the stream has nothing more.
-	Ended
-	// Failed means that the upstream reported an error, which has been written out.
-	Failed
-)
-
-// Relay turns the upstream's replies into the one that the agent gets. It
-// writes to its buffer whatever may be sent now, and always holds the end of a
-// reply until Release. It is not safe for concurrent use.
-type Relay interface {
-	// Begin starts an attempt, and drops what is held of the one before.
-	Begin(options RelayOptions)
-	Event(event sse.Event) Status
-	// Whole takes a reply that is not streamed. It returns Ended or Failed.
-	Whole(body []byte) Status
-	// Reply is called once for each attempt that did not fail.
-	Reply() Reply
-	// Release writes the rest. It returns the reply as the agent will echo it,
-	// in each form that it may take.
-	Release(d Delivery) [][]compactor.Content
-
-	// KeepAlive writes an event that adds nothing to a streamed reply.
-	KeepAlive()
-	// Fail writes an error event, given OpenAI's error object.
-	Fail(problem []byte)
+// Tokens is what the patches add to a reply, with the marker or argument around each.
+func (p Patches) Tokens() (tokens int) {
+	const framing = 6
+	for _, patch := range append([]string{p.Text}, p.Calls...) {
+		if patch != "" {
+			tokens += framing + tokenize.Count(patch)
+		}
+	}
+	return tokens
 }

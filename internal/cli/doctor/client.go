@@ -12,14 +12,12 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
-	"github.com/stateproxy/stateproxy/internal/wire/chat"
-	"github.com/stateproxy/stateproxy/internal/wire/responses"
-	"github.com/stateproxy/stateproxy/internal/wire/sse"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
-// question is one request, in either protocol.
+// question is one request, in any protocol.
 type question struct {
 	mode proxy.Mode
 	// turns alternate between the user and the assistant.
@@ -34,38 +32,34 @@ type answer struct {
 	rows     []baseline.Call
 }
 
-const (
-	toolName = "open_locker"
-	tool     = `"name":"` + toolName + `","description":"Opens a locker.",` +
-		`"parameters":{"type":"object","properties":{"number":{"type":"integer"}},"required":["number"]}`
-)
+const toolName = "open_locker"
 
-func (e *examination) encode(q question) (protocol wire.Protocol, path string, body []byte) {
-	protocol, path = chat.Protocol{}, "/v1/chat/completions"
-	body, tools := rawjson.Strings("model", e.Model), `[{"type":"function","function":{`+tool+`}}]`
-	if e.Responses {
-		protocol, path = responses.Protocol{}, "/v1/responses"
-		body, tools = rawjson.Set(body, "store", []byte("false")), `[{"type":"function",`+tool+`}]`
-	}
-	var messages [][]byte
+var tool = wire.Tool{
+	Name: toolName, Description: "Opens a locker.",
+	Parameters: []byte(`{"type":"object","properties":{"number":{"type":"integer"}},"required":["number"]}`),
+}
+
+func (e *examination) encode(q question) []byte {
+	draft := wire.Draft{Model: e.Model}
 	for i, text := range q.turns {
-		messages = append(messages, protocol.Message([]compactor.Role{compactor.User, compactor.Assistant}[i%2], text))
+		role := []compactor.Role{compactor.User, compactor.Assistant}[i%2]
+		draft.Messages = append(draft.Messages, e.Protocol.Message(role, text))
 	}
-	body = rawjson.Set(body, protocol.List(), rawjson.Array(messages...))
 	if q.tool {
-		body = rawjson.Set(body, "tools", []byte(tools))
+		draft.Tool = &tool
 	}
+	body := e.Protocol.Compose(draft)
 	if q.stream {
 		body = rawjson.Set(body, "stream", []byte("true"))
 	}
-	return protocol, path, body
+	return body
 }
 
 func (e *examination) ask(ctx context.Context, q question) (a answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, e.Timeout)
 	defer cancel()
-	protocol, path, body := e.encode(q)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url+path, bytes.NewReader(body))
+	body := e.encode(q)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, e.url+"/v1"+e.Protocol.Path(), bytes.NewReader(body))
 	if err != nil {
 		return a, err
 	}
@@ -85,33 +79,18 @@ func (e *examination) ask(ctx context.Context, q question) (a answer, err error)
 	case response.StatusCode != http.StatusOK:
 		return a, fmt.Errorf("status %d: %s%s", response.StatusCode, e.quote(body), advice[response.StatusCode])
 	}
-	relay := protocol.NewRelay(new(bytes.Buffer))
-	relay.Begin(wire.RelayOptions{})
-	a.streamed = strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream")
-	if status := read(relay, body, a.streamed); status != wire.Finished && status != wire.Ended {
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	a.streamed = upstream.IsStream(response)
+	a.Reply, err = upstream.ReadWhole(response, e.Protocol)
+	if err != nil {
 		return a, fmt.Errorf("the answer is not a whole reply of this API: %s", e.quote(body))
 	}
-	a.Reply = relay.Reply()
 	return a, nil
 }
 
 var advice = map[int]string{
 	http.StatusUnauthorized: " (set OPENAI_API_KEY or --upstream-key-file)",
 	http.StatusNotFound:     " (check --model and --api, and whether --upstream should end in /v1)",
-}
-
-func read(relay wire.Relay, body []byte, streamed bool) (status wire.Status) {
-	if !streamed {
-		return relay.Whole(body)
-	}
-	events := sse.NewReader(bytes.NewReader(body))
-	for err := error(nil); err == nil; {
-		err = events.Fill()
-		for event, ok := events.Next(); ok && status < wire.Ended; event, ok = events.Next() {
-			status = relay.Event(event)
-		}
-	}
-	return status
 }
 
 // quote gives the start of an error's message. Some providers repeat the key in theirs.

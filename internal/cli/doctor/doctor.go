@@ -16,14 +16,14 @@ import (
 	"github.com/stateproxy/stateproxy/internal/server"
 	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/internal/storage"
+	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
 // Options say what to try.
 type Options struct {
-	Model string
-	// Responses selects that API in place of Chat Completions.
-	Responses bool
+	Model    string
+	Protocol wire.Protocol
 	// Timeout bounds each request.
 	Timeout time.Duration
 }

@@ -68,7 +68,7 @@ func (p player) masked() (bill, error) {
 		}
 		for ; len(results) > maskKeeps; results = results[1:] {
 			m := &shown.whole.Messages[results[0]]
-			m.Raw = p.whole.Protocol.ReplaceText(m.Raw, maskText)
+			m.Raw = p.whole.Protocol.ReplaceText(m.Raw, 0, maskText)
 		}
 		return shown.request(n), nil
 	})
@@ -84,10 +84,7 @@ func (p player) proxied(ctx context.Context, mode proxy.Mode) (_ bill, err error
 		return bill{}, err
 	}
 	defer func() { err = errors.Join(err, handler.Close(ctx)) }()
-	path := "/v1/responses"
-	if p.isChat() {
-		path = "/v1/chat/completions"
-	}
+	path := "/v1" + p.whole.Protocol.Path()
 	for n := p.first; n <= p.last(); n++ {
 		upstream.begin(n)
 		answer := httptest.NewRecorder()

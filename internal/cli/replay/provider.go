@@ -11,7 +11,6 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
@@ -94,7 +93,8 @@ func (p *provider) answer(body []byte, fold bool) ([]byte, error) {
 	}
 	usage := usageOf(request.TotalTokens(), p.cache.add(request), output)
 	p.calls[len(p.calls)-1] = append(p.calls[len(p.calls)-1], usage)
-	return p.encode(reply, usage), nil
+	reported := wire.Usage{Prompt: int(usage.Prompt), Cached: int(usage.Cached), Written: int(usage.Written), Output: output}
+	return request.Protocol.Answer("resp_"+strconv.Itoa(p.call), reply, reported), nil
 }
 
 // foldPatch keeps Σ to the assumed size where inline patches have filled it too.
@@ -130,28 +130,4 @@ func asksForPatch(request *wire.Request) bool {
 		}
 	}
 	return false
-}
-
-func (p *provider) encode(reply [][]byte, u baseline.Usage) []byte {
-	details := fmt.Sprintf(`{"cached_tokens":%d,"cache_write_tokens":%d}`, u.Cached, u.Written)
-	if p.run.isChat() {
-		return fmt.Appendf(nil, `{"choices":[{"index":0,"message":%s,"finish_reason":"stop"}],`+
-			`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"prompt_tokens_details":%s}}`, reply[0], u.Prompt, u.Output, details)
-	}
-	for i, item := range reply {
-		reply[i] = outputItem(item)
-	}
-	return fmt.Appendf(nil, `{"id":%q,"status":"completed","output":%s,"usage":{"input_tokens":%d,"output_tokens":%d,"input_tokens_details":%s}}`,
-		"resp_"+strconv.Itoa(p.call), rawjson.Array(reply...), u.Prompt, u.Output, details)
-}
-
-// outputItem spells out a message that an agent echoed in short form.
-func outputItem(item []byte) []byte {
-	if rawjson.Get(item, "role") == nil {
-		return item
-	}
-	if content := rawjson.Get(item, "content"); rawjson.IsString(content) {
-		item = rawjson.Set(item, "content", rawjson.Array(rawjson.Set(rawjson.Strings("type", "output_text"), "text", content)))
-	}
-	return rawjson.SetText(item, "type", "message")
 }

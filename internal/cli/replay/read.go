@@ -19,6 +19,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
 // maxProblems bounds the error for a folder of the wrong files.
@@ -161,7 +162,7 @@ func (r *Recordings) readFile(path string) error {
 		return fmt.Errorf("%s:1: the file is empty; expected %s", path, expectedForms)
 	}
 	// An export may wrap its lines in one array.
-	if first := rawjson.First(values[0]); len(values) == 1 && (rawjson.IsArray(first) || protocolOfBody(first) != nil) {
+	if first := rawjson.First(values[0]); len(values) == 1 && (rawjson.IsArray(first) || protocols.ForRecording(first) != nil) {
 		values = elements(values[0])
 	}
 	for _, value := range values {

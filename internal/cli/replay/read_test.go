@@ -77,7 +77,7 @@ func TestLinesOfBareArraysAreSeparateRuns(t *testing.T) {
 		`[{"role":"user","content":"c"},{"type":"function_call","call_id":"1","name":"f","arguments":"{}"}]`+"\n"+
 		`{"input":"more","previous_response_id":"resp_1"}`))
 	got := mustLoad(t, path)
-	if len(got.Runs) != 2 || !got.Runs[0].isChat() || got.Runs[1].isChat() || got.Runs[1].Name != path+":3" || got.ServerHeld != 1 {
+	if len(got.Runs) != 2 || got.Runs[0].whole.Protocol.Name() != "chat" || got.Runs[1].whole.Protocol.Name() != "responses" || got.Runs[1].Name != path+":3" || got.ServerHeld != 1 {
 		t.Errorf("got %+v", got)
 	}
 }

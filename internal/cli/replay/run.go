@@ -12,8 +12,7 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
-	"github.com/stateproxy/stateproxy/internal/wire/chat"
-	"github.com/stateproxy/stateproxy/internal/wire/responses"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/session"
 )
 
@@ -81,8 +80,6 @@ func (r *Run) message(role compactor.Role, text string) compactor.Message {
 	return compactor.Message{Raw: raw, Summary: compactor.Summarize(r.whole.Protocol.Read(raw))}
 }
 
-func (r *Run) isChat() bool { return r.whole.Protocol == wire.Protocol(chat.Protocol{}) }
-
 var captureName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{9}-\w{4}\.json$`)
 
 // add reads one request. It starts a run, or joins the run in the same folder
@@ -121,33 +118,12 @@ func (r *Recordings) add(s source, name string, value []byte) error {
 	return nil
 }
 
-// protocolOfBody is nil for what is not a request body.
-func protocolOfBody(value []byte) wire.Protocol {
-	switch {
-	case rawjson.Get(value, "messages") != nil:
-		return chat.Protocol{}
-	// A custom tool's call has an input too.
-	case rawjson.Get(value, "input") != nil && rawjson.Get(value, "call_id") == nil:
-		return responses.Protocol{}
-	}
-	return nil
-}
-
-func protocolOfList(list []byte) wire.Protocol {
-	for item := range rawjson.Elements(list) {
-		if rawjson.Get(item, "type") != nil && rawjson.Get(item, "role") == nil {
-			return responses.Protocol{}
-		}
-	}
-	return chat.Protocol{}
-}
-
 // parse returns nil for a request that is left out.
 func (r *Recordings) parse(s source, value []byte) (*Run, error) {
-	protocol, body, list := protocolOfBody(value), value, value
+	protocol, body, list := protocols.ForRecording(value), value, value
 	switch {
 	case rawjson.IsArray(value):
-		protocol, body = protocolOfList(value), []byte("{}")
+		body = []byte("{}")
 	case protocol == nil:
 		return nil, s.errorAt(value, "expected %s", expectedForms)
 	default:

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -13,8 +14,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/wire"
-	"github.com/stateproxy/stateproxy/internal/wire/chat"
-	"github.com/stateproxy/stateproxy/internal/wire/responses"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
 // maxExchangeText keeps the answer to a size that a page can show.
@@ -58,10 +58,11 @@ func readCapture(dir, name string) (*wire.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	if request, err := wire.Parse(chat.Protocol{}, body, nil, ""); err == nil {
-		return request, nil
+	protocol := protocols.ForRecording(bytes.TrimSpace(body))
+	if protocol == nil {
+		return nil, errNotCaptured
 	}
-	return wire.Parse(responses.Protocol{}, body, nil, "")
+	return wire.Parse(protocol, body, nil, "")
 }
 
 func exchangeText(step compactor.Step) string {

@@ -62,7 +62,7 @@ type Found struct {
 
 // lookup is one search, with the records that it has read.
 type lookup struct {
-	*Tracker
+	tracker *Tracker
 	*Conversation
 	records map[session.Key]*session.Checkpoint
 	Found
@@ -70,7 +70,7 @@ type lookup struct {
 
 // Find searches for the longest known prefix of c. A warm request takes one round trip.
 func (t *Tracker) Find(ctx context.Context, c *Conversation) Found {
-	l := lookup{Tracker: t, Conversation: c, records: make(map[session.Key]*session.Checkpoint, 8)}
+	l := lookup{tracker: t, Conversation: c, records: make(map[session.Key]*session.Checkpoint, 8)}
 	last := c.Chain.Len()
 	searched := last + 1
 	for reach := 1; l.Parent == nil && searched > 1 && reach <= searchDepth; reach *= searchGrowth {
@@ -94,7 +94,7 @@ func (l *lookup) fetch(ctx context.Context, keys ...session.Key) {
 		return known || key == ""
 	})
 	if len(keys) > 0 {
-		for i, record := range l.Get(ctx, keys...) {
+		for i, record := range l.tracker.Get(ctx, keys...) {
 			l.records[keys[i]] = record
 		}
 	}
@@ -144,7 +144,7 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 // hints are the records that the newest checkpoint is likely to refer to.
 func (l *lookup) hints(keys []session.Key) []session.Key {
 	for _, key := range keys {
-		if r, ok := l.recent.Get(key); ok {
+		if r, ok := l.tracker.recent.Get(key); ok {
 			if r.key == key {
 				return []session.Key{r.head.StateAt, r.head.Fold}
 			}
@@ -161,8 +161,8 @@ func (l *lookup) checkpointAt(ctx context.Context, key session.Key) (session.Key
 		l.fetch(ctx, key)
 		record = l.records[key]
 	}
-	if record == nil && l.Down() {
-		if r, ok := l.recent.Get(key); ok {
+	if record == nil && l.tracker.Down() {
+		if r, ok := l.tracker.recent.Get(key); ok {
 			return r.key, r.head
 		}
 	}
@@ -177,10 +177,10 @@ func (l *lookup) resolveState(ctx context.Context) {
 		key, record = record.StateAt, l.records[record.StateAt]
 	}
 	l.State, _ = l.StateIn(key, record)
-	if !l.Down() {
+	if !l.tracker.Down() {
 		return
 	}
-	if r, ok := l.recent.Get(l.ParentKey); ok && record == nil {
+	if r, ok := l.tracker.recent.Get(l.ParentKey); ok && record == nil {
 		l.State = r.state
 	}
 	// The record may not outlive the outage, so the next checkpoint holds Σ itself.
@@ -192,7 +192,7 @@ func (l *lookup) leaveTwin(ctx context.Context) {
 	if !l.Extends || !l.mayHaveTwins || !l.hasTwins {
 		return
 	}
-	if heir := l.Get(ctx, l.heirKey(l.ParentKey))[0]; heir != nil && heir.Covers != l.Chain.History(l.Chain.Len()) {
+	if heir := l.tracker.Get(ctx, l.heirKey(l.ParentKey))[0]; heir != nil && heir.Covers != l.Chain.History(l.Chain.Len()) {
 		l.Session, l.Arm, l.mayHaveTwins = "", "", false
 	}
 }
@@ -208,7 +208,7 @@ func (l *lookup) searchFolds(ctx context.Context) {
 	if len(keys) == 0 {
 		return
 	}
-	for i, record := range l.Get(ctx, keys...) {
+	for i, record := range l.tracker.Get(ctx, keys...) {
 		if state, ok := l.StateIn(keys[i], record); ok && l.hadEnvironment(record) {
 			if l.State = state; l.Session == "" {
 				l.Session, l.Arm = record.Session, record.Arm

@@ -88,6 +88,14 @@ type State struct {
 	Session string
 }
 
+// Or is Σ as the model sees it, given the skill's initial state.
+func (s State) Or(initial []byte) []byte {
+	if s.JSON == nil {
+		return initial
+	}
+	return s.JSON
+}
+
 // StateIn returns the Σ that a record holds, if it covers a prefix of this
 // very history. Every Σ that reaches a prompt has passed this check.
 func (c *Conversation) StateIn(key session.Key, record *session.Checkpoint) (State, bool) {

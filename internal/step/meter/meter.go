@@ -3,13 +3,10 @@
 // pass-through's cache would have worked, which understates the saving.
 package meter
 
-import "github.com/stateproxy/stateproxy/baseline"
-
-// Reported is the usage that a provider gave. Prompt is 0 if it gave none.
-type Reported struct {
-	Prompt, Cached, Written, Output int
-	HasCached, HasWritten           bool
-}
+import (
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
 
 // Meter is what one conversation has shown of its provider. It is stored with
 // the checkpoint, so every replica knows it.
@@ -50,7 +47,7 @@ func (m Meter) Scale() float64 {
 }
 
 // Truncated reports whether the provider counted far less than was sent.
-func Truncated(sent int, r Reported) bool {
+func Truncated(sent int, r wire.Usage) bool {
 	return r.Prompt > 0 && sent > 2*leastCached && float64(r.Prompt) < leastScale*float64(sent)
 }
 
@@ -77,7 +74,7 @@ func (m Meter) Effective(p baseline.Prices) baseline.Prices {
 // Call describes one call. Sizes are our own counts.
 type Call struct {
 	Prices   baseline.Prices
-	Reported Reported
+	Reported wire.Usage
 	Sent     int
 	// Output estimates the reply where the provider did not.
 	Output func() int
@@ -89,7 +86,7 @@ type Call struct {
 func (m Meter) Price(row *baseline.Call, c Call) {
 	r := c.Reported
 	if row.Estimated = r.Prompt <= 0; row.Estimated {
-		r = Reported{Prompt: m.scaled(c.Sent), Output: m.scaled(c.Output())}
+		r = wire.Usage{Prompt: m.scaled(c.Sent), Output: m.scaled(c.Output())}
 	}
 	if row.CachingUnknown = !r.HasCached; row.CachingUnknown {
 		r.Cached = m.likelyCached(m.scaled(c.Repeats))
@@ -110,7 +107,7 @@ func (m Meter) likelyCached(prefix int) int {
 
 // usage takes all that missed the cache for a write where writes cost extra
 // and the provider does not count them.
-func (m Meter) usage(p baseline.Prices, r Reported) baseline.Usage {
+func (m Meter) usage(p baseline.Prices, r wire.Usage) baseline.Usage {
 	r.Cached = max(0, min(r.Cached, r.Prompt))
 	if !r.HasWritten && p.Write != 1 && m.writes() && r.Prompt >= leastCached {
 		r.Written = r.Prompt
@@ -186,7 +183,7 @@ func (m *Meter) learn(s Step) {
 
 func (m Meter) counterfactual(row *baseline.Call, s Step) {
 	actual := row.Usage
-	r := Reported{
+	r := wire.Usage{
 		Prompt: max(1, int(actual.Prompt)+m.scaled(s.Original)-m.scaled(s.Sent)),
 		Output: int(actual.Output) - m.scaled(s.Hidden),
 		// A provider that reports no writes for us would have reported none for it.

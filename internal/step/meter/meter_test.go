@@ -4,16 +4,17 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
 var prices = baseline.Prices{Read: 0.1, Write: 1.25, Output: 5}
 
-func reported(prompt, cached int) Reported {
-	return Reported{Prompt: prompt, Cached: cached, Written: prompt - cached, Output: 50, HasCached: true, HasWritten: true}
+func reported(prompt, cached int) wire.Usage {
+	return wire.Usage{Prompt: prompt, Cached: cached, Written: prompt - cached, Output: 50, HasCached: true, HasWritten: true}
 }
 
 // step extends the request before, and P is 5,000 tokens.
-func step(sent, original int, r Reported) Step {
+func step(sent, original int, r wire.Usage) Step {
 	return Step{
 		Call:     Call{Prices: prices, Reported: r, Sent: sent, Output: func() int { return 40 }},
 		Original: original, Procedure: 5000, Rewritten: sent != original, Extends: true, Appended: true,
@@ -77,7 +78,7 @@ func TestARecallIsNotTakenForACacheMiss(t *testing.T) {
 }
 
 func TestUnreportedCachingGivesARange(t *testing.T) {
-	s := step(11000, 51000, Reported{Prompt: 11000, Output: 50})
+	s := step(11000, 51000, wire.Usage{Prompt: 11000, Output: 50})
 	row := record(afterCut(), s)
 	if !row.CachingUnknown || row.Cost != (baseline.Cost{Units: 2500, UnitsNoCache: 11250}) || row.BaselineCost != (baseline.Cost{Units: 6500, UnitsNoCache: 51250}) {
 		t.Errorf("%+v", row)
@@ -91,7 +92,7 @@ func TestUnreportedCachingGivesARange(t *testing.T) {
 func TestMissingUsageIsEstimatedAtTheProvidersScale(t *testing.T) {
 	var m Meter
 	record(&m, step(10000, 10000, reported(12000, 0)))
-	if row := record(&m, step(20000, 20000, Reported{})); !row.Estimated || row.Usage.Prompt != 24000 || row.Usage.Output != 48 {
+	if row := record(&m, step(20000, 20000, wire.Usage{})); !row.Estimated || row.Usage.Prompt != 24000 || row.Usage.Output != 48 {
 		t.Errorf("%+v", row)
 	}
 }
@@ -108,7 +109,7 @@ func TestOnlyReportedMissesCorrectThePrices(t *testing.T) {
 	for _, hasCached := range []bool{true, false} {
 		var m Meter
 		for sent := 5000; sent < 9000; sent += 1000 {
-			record(&m, step(sent, sent, Reported{Prompt: sent, HasCached: hasCached}))
+			record(&m, step(sent, sent, wire.Usage{Prompt: sent, HasCached: hasCached}))
 		}
 		want := prices
 		if hasCached {

@@ -6,12 +6,13 @@ import (
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
-// Getter fetches a path as an agent would name it, and returns nil on any failure.
-type Getter func(path string) []byte
+// Getter fetches a path as an agent would name it, and returns a nil body on any failure.
+// status is 0 if no answer came.
+type Getter func(path string) (body []byte, status int)
 
-// Discover asks vLLM, llama.cpp or Ollama for the window that it serves a model
+// discover asks vLLM, llama.cpp or Ollama for the window that it serves a model
 // with. soon says that asking again may work: Ollama knows only loaded models.
-func Discover(get Getter, model string) (tokens int, soon bool) {
+func discover(get func(path string) []byte, model string) (tokens int, soon bool) {
 	for entry := range rawjson.Elements(rawjson.Get(get("/v1/models"), "data")) {
 		if tokens = rawjson.Int(rawjson.Get(entry, "max_model_len")); tokens > 0 && rawjson.Text(entry, "id") == model {
 			return tokens, false

@@ -1,10 +1,7 @@
-// Package provider finds out how much context a model has: from the server that
-// runs it, from a table, or from an error.
 package provider
 
 import (
 	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -41,27 +38,4 @@ func ByModel(model string) int {
 		}
 	}
 	return 0
-}
-
-// Providers agree on no code for this error, so its wording is all there is.
-var (
-	tooLong = regexp.MustCompile(`(?i)context_length_exceeded|exceed_context_size|maximum context length|maximum model length|` +
-		`maximum prompt length|exceeds? the (available |model's )?context|context (length|size|window) (is only|has been |was |is )?(exceeded|\d)|` +
-		`(prompt|input) (is )?too long|exceeds the maximum number of tokens|input tokens exceed|reduce the length of the (messages|input)|` +
-		`(longer|greater) than the (model.{1,6}s )?context length|maximum allowed input length|context window exceeds limit|` +
-		`exceeded model token limit|range of input length should be|prompt exceeds max length|token count of \d+ exceeds the limit`)
-	statedLimit = regexp.MustCompile(`(?i)(?:maximum (?:context|prompt) length is|context length is only|maximum model length of|"n_ctx":|` +
-		`context (?:size|length) \(|tokens (?:>|\\u003e)|tokens allowed \(|(?:configured|exceeds the) limit of|too large for model with) ?(\d{3,8})`)
-)
-
-// TooLong reports whether an error says that the prompt did not fit, and the
-// limit if it names one.
-func TooLong(status int, body []byte) (limit int, is bool) {
-	if status < 400 || status == 401 || status == 403 || status == 429 || !tooLong.Match(body) {
-		return 0, false
-	}
-	if match := statedLimit.FindSubmatch(body); match != nil {
-		limit, _ = strconv.Atoi(string(match[1]))
-	}
-	return limit, true
 }

@@ -24,14 +24,14 @@ func TestTooLong(t *testing.T) {
 		"The input (9000 tokens) is longer than the model's context length (8192 tokens).":       8192,
 		"prompt token count of 70000 exceeds the limit of 64000":                                 64_000,
 	} {
-		if limit, is := TooLong(400, []byte(message)); !is || limit != want {
+		if limit, is := tooLongFor(400, []byte(message)); !is || limit != want {
 			t.Errorf("%s: got %d, %v", message, limit, is)
 		}
-		if _, is := TooLong(429, []byte(message)); is {
+		if _, is := tooLongFor(429, []byte(message)); is {
 			t.Errorf("a rate limit was taken for a length error: %s", message)
 		}
 	}
-	if _, is := TooLong(400, []byte("Invalid 'tools': array too long.")); is {
+	if _, is := tooLongFor(400, []byte("Invalid 'tools': array too long.")); is {
 		t.Error("another error was taken for a length error")
 	}
 }
@@ -49,7 +49,7 @@ func TestDiscover(t *testing.T) {
 		{"/props", `<html>`, 0, false},
 	} {
 		answers := map[string][]byte{c.path: []byte(c.body)}
-		if tokens, soon := Discover(func(path string) []byte { return answers[path] }, "m"); tokens != c.tokens || soon != c.soon {
+		if tokens, soon := discover(func(path string) []byte { return answers[path] }, "m"); tokens != c.tokens || soon != c.soon {
 			t.Errorf("%s: got %d, %v", c.body, tokens, soon)
 		}
 	}

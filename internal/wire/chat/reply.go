@@ -8,7 +8,6 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
-	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
@@ -156,7 +155,7 @@ func (r *relay) readUsage(body, choice []byte) {
 	cached := firstOf(rawjson.Get(details, "cached_tokens"), rawjson.Get(usage, "prompt_cache_hit_tokens"),
 		rawjson.Get(usage, "cache_read_input_tokens"), rawjson.Get(usage, "cached_tokens"), rawjson.Get(body, "timings", "cache_n"))
 	written := firstOf(rawjson.Get(details, "cache_write_tokens"), rawjson.Get(usage, "cache_creation_input_tokens"))
-	r.reply.Usage = meter.Reported{
+	r.reply.Usage = wire.Usage{
 		Prompt: prompt,
 		// Gemini leaves thinking out of completion_tokens, but bills it.
 		Output: max(rawjson.Int(rawjson.Get(usage, "completion_tokens")), rawjson.Int(rawjson.Get(usage, "total_tokens"))-prompt),

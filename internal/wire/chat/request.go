@@ -9,10 +9,11 @@ import (
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/openai"
 )
 
 // Protocol implements wire.Protocol.
-type Protocol struct{}
+type Protocol struct{ openai.Common }
 
 var (
 	preamble = []string{"tools", "functions"}
@@ -24,25 +25,37 @@ var (
 	}, grammarFields...)
 )
 
+// Name implements wire.Protocol.
+func (Protocol) Name() string { return "chat" }
+
+// Path implements wire.Protocol.
+func (Protocol) Path() string { return "/chat/completions" }
+
+// Recognizes implements wire.Protocol.
+func (Protocol) Recognizes(value []byte) bool {
+	return rawjson.IsArray(value) || rawjson.Get(value, "messages") != nil
+}
+
 // List implements wire.Protocol.
 func (Protocol) List() string { return "messages" }
 
 // Preamble implements wire.Protocol.
 func (Protocol) Preamble() []string { return preamble }
 
-// ReplyFields implements wire.Protocol.
-func (Protocol) ReplyFields() []string { return replyFields }
+// FoldFields implements wire.Protocol.
+func (Protocol) FoldFields(r *wire.Request) wire.Fields { return openai.FoldFields(r, replyFields) }
 
 // Inspect implements wire.Protocol.
 func (Protocol) Inspect(r *wire.Request) {
 	format, stop := rawjson.Text(r.Field("response_format"), "type"), r.Field("stop")
+	r.EndUser = openai.EndUser(r)
 	r.Traits = wire.Traits{
 		MaxOutput:       max(rawjson.Int(r.Field("max_tokens")), rawjson.Int(r.Field("max_completion_tokens"))),
 		MultipleChoices: rawjson.Int(r.Field("n")) > 1,
 		NoMarkers: format != "" && format != "text" || rawjson.IsTrue(r.Field("logprobs")) || r.Field("audio") != nil ||
 			slices.ContainsFunc(grammarFields, func(name string) bool { return r.Field(name) != nil }),
-		NoInline:       len(rawjson.Escaped(stop)) > 0 || rawjson.First(stop) != nil || r.Field("functions") != nil,
-		BindsReasoning: slices.ContainsFunc(r.Messages, func(m compactor.Message) bool { return m.Signed }) && !wire.UnboundClaude(r.Model),
+		NoInline:           len(rawjson.Escaped(stop)) > 0 || rawjson.First(stop) != nil || r.Field("functions") != nil,
+		AnthropicReasoning: slices.ContainsFunc(r.Messages, func(m compactor.Message) bool { return m.Signed }),
 	}
 }
 
@@ -113,18 +126,13 @@ func signedByAnthropic(details []byte) bool {
 	return false
 }
 
-// Message implements wire.Protocol.
-func (Protocol) Message(role compactor.Role, text string) []byte {
-	return rawjson.Strings("role", string(role), "content", text)
-}
-
 // AppendText implements wire.Protocol.
 func (Protocol) AppendText(message []byte, text string, mark []byte) []byte {
 	return wire.AppendContent(message, "text", text, mark)
 }
 
 // ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(message []byte, text string) []byte {
+func (Protocol) ReplaceText(message []byte, _ int, text string) []byte {
 	return rawjson.Set(message, "content", wire.ReplaceContent(rawjson.Get(message, "content"), text))
 }
 
@@ -143,7 +151,7 @@ func (Protocol) Restore(exchange [][]byte, patches wire.Patches, parameter strin
 			if i >= len(patches.Calls) || function == nil {
 				return call
 			}
-			return rawjson.Set(call, "function", wire.RestoreArgument(function, parameter, patches.Calls[i]))
+			return rawjson.Set(call, "function", openai.RestoreArgument(function, parameter, patches.Calls[i]))
 		}))
 	}
 	exchange[0] = message
@@ -182,16 +190,6 @@ func (Protocol) AddParameter(tool []byte, name string) ([]byte, bool) {
 		// Other types are run by the provider, and end no exchange.
 		return tool, rawjson.Text(tool, "type") != "custom"
 	}
-	function, ok := wire.AddProperty(function, name, false)
+	function, ok := wire.AddProperty(function, "parameters", name, false)
 	return rawjson.Set(tool, "function", function), ok
-}
-
-// Flat implements wire.Protocol.
-func (p Protocol) Flat(model, system, user string, schema []byte) []byte {
-	body := rawjson.Set(rawjson.Strings("model", model), "messages", rawjson.Array(p.Message(compactor.System, system), p.Message(compactor.User, user)))
-	if schema == nil {
-		return body
-	}
-	described := rawjson.Set(rawjson.Strings("name", contract.PatchName), "schema", schema)
-	return rawjson.Set(body, "response_format", rawjson.Set(rawjson.Strings("type", "json_schema"), "json_schema", described))
 }

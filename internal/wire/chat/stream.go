@@ -266,4 +266,6 @@ func (r *relay) releaseStream(d wire.Delivery) {
 
 func (r *relay) KeepAlive() { sse.Write(r.out, "", r.ownChunk([]byte("{}"))) }
 
-func (r *relay) Fail(problem []byte) { sse.Write(r.out, "", rawjson.Set(nil, "error", problem)) }
+func (r *relay) Fail(body []byte) {
+	sse.Write(r.out, "", rawjson.Set(nil, "error", rawjson.Get(body, "error")))
+}

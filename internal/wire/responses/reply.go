@@ -9,7 +9,6 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
-	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
@@ -283,10 +282,10 @@ func (r *relay) echoes(output [][]byte) [][]compactor.Content {
 	return forms
 }
 
-func readUsage(usage []byte) meter.Reported {
+func readUsage(usage []byte) wire.Usage {
 	details := rawjson.Get(usage, "input_tokens_details")
 	cached, written := rawjson.Get(details, "cached_tokens"), rawjson.Get(details, "cache_write_tokens")
-	return meter.Reported{
+	return wire.Usage{
 		Prompt: rawjson.Int(rawjson.Get(usage, "input_tokens")), Output: rawjson.Int(rawjson.Get(usage, "output_tokens")),
 		Cached: rawjson.Int(cached), HasCached: cached != nil,
 		Written: rawjson.Int(written), HasWritten: written != nil,

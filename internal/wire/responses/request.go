@@ -10,10 +10,11 @@ import (
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/openai"
 )
 
 // Protocol implements wire.Protocol.
-type Protocol struct{}
+type Protocol struct{ openai.Common }
 
 var (
 	preamble    = []string{"tools", "instructions", "prompt"}
@@ -26,14 +27,31 @@ var (
 	permanentItems = []string{"compaction", "additional_tools", "tool_search_output", "mcp_list_tools"}
 )
 
+// Name implements wire.Protocol.
+func (Protocol) Name() string { return "responses" }
+
+// Path implements wire.Protocol.
+func (Protocol) Path() string { return "/responses" }
+
+// Recognizes implements wire.Protocol.
+func (Protocol) Recognizes(value []byte) bool {
+	for item := range rawjson.Elements(value) {
+		if rawjson.Get(item, "type") != nil && rawjson.Get(item, "role") == nil {
+			return true
+		}
+	}
+	// A custom tool's call has an input too.
+	return rawjson.Get(value, "input") != nil && rawjson.Get(value, "call_id") == nil && rawjson.Get(value, "messages") == nil
+}
+
 // List implements wire.Protocol.
 func (Protocol) List() string { return "input" }
 
 // Preamble implements wire.Protocol.
 func (Protocol) Preamble() []string { return preamble }
 
-// ReplyFields implements wire.Protocol.
-func (Protocol) ReplyFields() []string { return replyFields }
+// FoldFields implements wire.Protocol.
+func (Protocol) FoldFields(r *wire.Request) wire.Fields { return openai.FoldFields(r, replyFields) }
 
 // Inspect implements wire.Protocol.
 func (p Protocol) Inspect(r *wire.Request) {
@@ -43,6 +61,7 @@ func (p Protocol) Inspect(r *wire.Request) {
 	}
 	conversation := r.Field("conversation")
 	format := rawjson.Text(r.Field("text"), "format", "type")
+	r.EndUser = openai.EndUser(r)
 	r.Traits = wire.Traits{
 		MaxOutput:          rawjson.Int(r.Field("max_output_tokens")),
 		PreviousResponse:   rawjson.String(r.Field("previous_response_id")),
@@ -50,7 +69,6 @@ func (p Protocol) Inspect(r *wire.Request) {
 		Stored:             string(r.Field("store")) != "false",
 		Deferred:           rawjson.IsTrue(r.Field("background")),
 		NoMarkers:          format != "" && format != "text" || bytes.Contains(r.Field("include"), []byte("logprobs")),
-		BindsReasoning:     strings.Contains(strings.ToLower(r.Model), "claude") && !wire.UnboundClaude(r.Model),
 	}
 }
 
@@ -115,18 +133,13 @@ func readCall(item []byte, kind string) compactor.Call {
 	return call
 }
 
-// Message implements wire.Protocol.
-func (Protocol) Message(role compactor.Role, text string) []byte {
-	return rawjson.Strings("type", "message", "role", string(role), "content", text)
-}
-
 // AppendText implements wire.Protocol.
 func (Protocol) AppendText(message []byte, text string, mark []byte) []byte {
 	return wire.AppendContent(message, "input_text", text, mark)
 }
 
 // ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(item []byte, text string) []byte {
+func (Protocol) ReplaceText(item []byte, _ int, text string) []byte {
 	field := "content"
 	switch itemType(item) {
 	case "message":
@@ -147,7 +160,7 @@ func (Protocol) Restore(exchange [][]byte, patches wire.Patches, parameter strin
 			lastMessage = i
 		case slices.Contains(agentCalls, kind):
 			if calls < len(patches.Calls) && kind == "function_call" {
-				exchange[i] = wire.RestoreArgument(item, parameter, patches.Calls[calls])
+				exchange[i] = openai.RestoreArgument(item, parameter, patches.Calls[calls])
 			}
 			calls++
 		}
@@ -184,7 +197,7 @@ func (Protocol) Unsign(item []byte) []byte {
 func (p Protocol) AddParameter(tool []byte, name string) ([]byte, bool) {
 	switch kind := rawjson.Text(tool, "type"); kind {
 	case "function":
-		return wire.AddProperty(tool, name, true)
+		return wire.AddProperty(tool, "parameters", name, true)
 	case "namespace":
 		all := true
 		tools := rawjson.Map(rawjson.Get(tool, "tools"), func(_ int, inner []byte) []byte {
@@ -205,17 +218,6 @@ func withoutParameter(holder []byte, name string) []byte {
 		return holder
 	}
 	return rawjson.Set(holder, "tools", rawjson.Map(tools, func(_ int, tool []byte) []byte {
-		return withoutParameter(wire.RemoveProperty(tool, name), name)
+		return withoutParameter(openai.RemoveProperty(tool, name), name)
 	}))
-}
-
-// Flat implements wire.Protocol.
-func (p Protocol) Flat(model, system, user string, schema []byte) []byte {
-	body := rawjson.Set(rawjson.Strings("model", model), "input", rawjson.Array(p.Message(compactor.System, system), p.Message(compactor.User, user)))
-	body = rawjson.Set(body, "store", []byte("false"))
-	if schema == nil {
-		return body
-	}
-	format := rawjson.Set(rawjson.Set(rawjson.Strings("type", "json_schema", "name", contract.PatchName), "schema", schema), "strict", []byte("false"))
-	return rawjson.Set(body, "text", rawjson.Set(nil, "format", format))
 }

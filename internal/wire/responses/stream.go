@@ -269,7 +269,8 @@ func (r *relay) KeepAlive() {
 }
 
 // Fail sends both forms: SDKs raise on the first, and Codex reads only the second.
-func (r *relay) Fail(problem []byte) {
+func (r *relay) Fail(body []byte) {
+	problem := rawjson.Get(body, "error")
 	r.open()
 	event := rawjson.Strings("type", "error", "code", rawjson.Text(problem, "code"), "message", rawjson.Text(problem, "message"))
 	r.emit(rawjson.Set(rawjson.Set(rawjson.Set(event, "param", []byte("null")), "error", problem), "sequence_number", []byte("0")))

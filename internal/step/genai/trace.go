@@ -1,8 +1,9 @@
-package proxy
+package genai
 
 import (
 	"context"
 	"net/http"
+	"net/url"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -11,23 +12,27 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/step/genai"
 )
 
-// Spans carry names and counts, and never a prompt, Σ or a key.
+// Tracer makes the spans of one route, which carry names and counts, and never a prompt, Σ or a key.
+type Tracer struct {
+	// Spans is nil where tracing is off.
+	Spans    trace.Tracer
+	Upstream *url.URL
+}
 
-// joinTrace continues the agent's trace, if it sent one.
-func joinTrace(ctx context.Context, header http.Header) context.Context {
+// JoinTrace continues the agent's trace, if it sent one.
+func JoinTrace(ctx context.Context, header http.Header) context.Context {
 	if header["Traceparent"] == nil || trace.SpanContextFromContext(ctx).IsValid() {
 		return ctx
 	}
 	return propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
 }
 
-// propagate makes the current span the upstream's parent. Without a tracer the
+// Propagate makes the current span the upstream's parent. Without a tracer the
 // agent's own header passes through.
-func (p *Proxy) propagate(ctx context.Context, header http.Header) {
-	if p.config.Tracer != nil {
+func (t Tracer) Propagate(ctx context.Context, header http.Header) {
+	if t.Spans != nil {
 		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
 	}
 }
@@ -35,26 +40,27 @@ func (p *Proxy) propagate(ctx context.Context, header http.Header) {
 // callSpan is the span of an upstream call.
 type callSpan struct {
 	trace.Span
-	proxy *Proxy
+	upstream *url.URL
 	// parent, for the call that answers the agent, is the request's span.
 	parent trace.Span
 }
 
-func (p *Proxy) startSpan(ctx context.Context, name string, kind trace.SpanKind) (context.Context, trace.Span) {
-	if p.config.Tracer == nil {
+// Start begins a span. One of kind client stands for a call to the upstream.
+func (t Tracer) Start(ctx context.Context, name string, kind trace.SpanKind) (context.Context, trace.Span) {
+	if t.Spans == nil {
 		return ctx, noop.Span{}
 	}
 	parent := trace.SpanFromContext(ctx)
-	ctx, span := p.config.Tracer.Start(ctx, name, trace.WithSpanKind(kind))
+	ctx, span := t.Spans.Start(ctx, name, trace.WithSpanKind(kind))
 	if kind == trace.SpanKindClient {
-		return ctx, callSpan{span, p, parent}
+		return ctx, callSpan{span, t.Upstream, parent}
 	}
 	return ctx, span
 }
 
-// describe puts a ledger row on the span of its call or, if the request failed
+// Describe puts a ledger row on the span of its call or, if the request failed
 // before any call, on that of the request.
-func describe(span trace.Span, row *baseline.Call) {
+func Describe(span trace.Span, row *baseline.Call) {
 	if !span.IsRecording() {
 		return
 	}
@@ -63,8 +69,8 @@ func describe(span trace.Span, row *baseline.Call) {
 	if !isCall {
 		return
 	}
-	span.SetAttributes(genai.Operation(row.Model, call.proxy.routes[row.Route].upstream)...)
-	span.SetAttributes(genai.Usage(row)...)
+	span.SetAttributes(Operation(row.Model, call.upstream)...)
+	span.SetAttributes(Usage(row)...)
 	span.SetAttributes(attribute.String("stateproxy.call", string(row.Kind)))
 	if row.Status != 0 {
 		span.SetAttributes(attribute.Int("http.response.status_code", row.Status))
@@ -84,10 +90,10 @@ func describe(span trace.Span, row *baseline.Call) {
 }
 
 func describeOutcome(span trace.Span, row *baseline.Call) {
-	errorType := genai.ErrorType(row)
+	errorType := ErrorType(row)
 	for _, a := range []attribute.KeyValue{
-		genai.Conversation.String(row.Session),
-		genai.Error.String(errorType),
+		Conversation.String(row.Session),
+		Error.String(errorType),
 		attribute.String("stateproxy.route", row.Route),
 		attribute.String("stateproxy.mode", row.Mode),
 		attribute.String("stateproxy.arm", row.Arm),

@@ -1,0 +1,164 @@
+package fold
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/step/patch"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+const maxRepairs = 2
+
+var (
+	errNoPatch      = errors.New("the model's answer held no patch")
+	errInvalidPatch = errors.New("the model's patch was still invalid after its repairs")
+)
+
+// answer is a patch and what came of it. change is nil if no answer came.
+type answer struct {
+	patch  string
+	change *baseline.Change
+}
+
+// Repair asks again, in the request's own goroutine, for the rejected patch of
+// a reply to the agent. It returns the patch that was applied, or "", and Σ after it.
+func Repair(ctx context.Context, job Job, reply *patch.Reply, rejected *baseline.Change) (string, lineage.State) {
+	f, request := newFolding(nil, job), job.Input.Request
+	n := request.Len()
+	if request.Tokens(f.state.Watermark, n) > job.pieceBudget(job.Input.Model) {
+		return "", f.state // a repair could not show all that the patch must absorb
+	}
+	var quotes []contract.Quote
+	for exchange := f.state.Watermark + 1; exchange <= n; exchange++ {
+		quotes = append(quotes, request.Quotes(exchange)...)
+	}
+	question := job.flatForm(f.state, job.Input.Model, quotes, n)
+	question.action = reply.Describe()
+	repaired, _ := f.repair(ctx, question, answer{strings.Join(reply.AllPatches(), "\n"), rejected}, n) // the ledger has the cause
+	return repaired, f.state
+}
+
+func (f *folding) ask(ctx context.Context, question form, through int) error {
+	got, err := f.askOnce(ctx, question, baseline.KindFold, through)
+	if err == nil && got.change.Outcome == baseline.PatchRejected {
+		_, err = f.repair(ctx, question, got, through)
+	}
+	return err
+}
+
+// repair asks for a rejected patch again, and returns the one that was applied.
+func (f *folding) repair(ctx context.Context, question form, rejected answer, through int) (string, error) {
+	for range maxRepairs {
+		if rejected.change.Fault == contract.FaultReducer {
+			break // no patch can mend that
+		}
+		got, err := f.askOnce(ctx, question.repairing(rejected.patch, rejected.change.Violations), baseline.KindRepair, through)
+		switch {
+		case got.change == nil:
+			return "", err
+		case got.change.Outcome == baseline.PatchApplied:
+			return got.patch, nil
+		case got.change.Outcome == baseline.PatchRejected:
+			rejected = answer{cmp.Or(got.patch, rejected.patch), got.change}
+		}
+	}
+	return "", errInvalidPatch
+}
+
+// askOnce gets one answer and applies it. A schema that the endpoint refuses is left out.
+func (f *folding) askOnce(ctx context.Context, question form, kind baseline.Kind, through int) (answer, error) {
+	model := f.job.Models.Get(question.model)
+	question.constrained = question.flat() && model.AcceptsSchema()
+	got, err := f.call(ctx, question, kind, through)
+	if !question.constrained || !upstream.RefusedFor(err, provider.Malformed) {
+		return got, err
+	}
+	question.constrained = false
+	got, err = f.call(ctx, question, kind, through)
+	if got.change != nil {
+		model.AvoidSchema()
+	}
+	return got, err
+}
+
+// call makes one call, applies its patch and books it.
+func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, through int) (got answer, err error) {
+	job, gauge := &f.job, f.job.From.At.Progress.Meter
+	ctx, span := job.Book.Tracer.Start(ctx, "stateproxy "+string(kind), trace.SpanKindClient)
+	defer span.End()
+	start := time.Now()
+	parts, tokens, repeats := job.encode(question)
+	reply, err := job.send(ctx, parts, question.model, kind)
+
+	row := job.Book.Row(kind, start)
+	row.Model, row.Reason = question.model, question.name()
+	row.Layout = baseline.Layout{Exchanges: job.Input.Request.Len(), Cut: job.From.Plan.Edit.Cut, Watermark: through}
+	row.Status, row.Failed = upstream.StatusOf(err), err != nil
+	// A call that broke off or ran out of time is still billed for its prompt.
+	if row.Status == http.StatusOK || errors.Is(err, context.DeadlineExceeded) {
+		gauge.Price(&row, meter.Call{Prices: job.prices(reply.Model, question.model), Reported: reply.Usage, Sent: tokens, Repeats: repeats, Output: reply.OutputTokens})
+		f.report.Cost += row.Cost.Units
+	}
+	if err == nil {
+		f.report.Output = max(f.report.Output, int(float64(row.Usage.Output)/gauge.Scale()))
+		// A model that was shown only part of the prompt cannot have absorbed it
+		// all. Only a provider whose counts have made sense before is believed.
+		truncated := gauge.Tracks && meter.Truncated(tokens, reply.Usage)
+		got, err = f.apply(ctx, reply, question, kind, through, truncated)
+	}
+	row.Change = got.change
+	job.Book.Record(span, row)
+	return got, err
+}
+
+func (f *folding) apply(ctx context.Context, reply wire.Reply, question form, kind baseline.Kind, through int, truncated bool) (answer, error) {
+	carrier := patch.ByFold
+	if kind == baseline.KindRepair {
+		carrier = patch.ByRepair
+	}
+	text, found := contract.ReadAnswer(reply.Written, question.flat())
+	if !found || truncated {
+		return answer{change: &baseline.Change{Outcome: baseline.PatchMissing, Carrier: carrier, From: f.state.Version}}, errNoPatch
+	}
+	got := answer{patch: text}
+	f.state, got.change = f.job.Rules.Apply(ctx, f.state, []string{text}, through, carrier)
+	return got, nil
+}
+
+func (j *Job) prices(answeredBy, asked string) baseline.Prices {
+	// The route's prices are those of the agent's model.
+	if listed := baseline.PricesFor(asked); asked != j.Input.Model && listed.InputUSD > 0 {
+		return listed
+	}
+	return j.Book.Prices(answeredBy, asked)
+}
+
+func (j *Job) send(ctx context.Context, parts [][]byte, model string, kind baseline.Kind) (wire.Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, j.Timeout)
+	defer cancel()
+	client := j.Upstream
+	client.Header = client.Header.Clone()
+	client.Header.Set("Accept", "application/json")
+	client.Header.Set("Content-Type", "application/json")
+	if model != j.Input.Model {
+		client.Path = provider.PathFor(client.Path, model)
+	}
+	response, err := client.Post(ctx, string(kind), j.Body, parts) //nolint:bodyclose // ReadWhole closes it
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	return upstream.ReadWhole(response, j.Input.Request.Protocol)
+}

@@ -1,0 +1,113 @@
+package fold
+
+import (
+	"cmp"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+const (
+	// unknownWindowPiece bounds a flat fold where the window is not known.
+	unknownWindowPiece = 100_000
+	taskTokens         = 2000
+	closingTokens      = 400
+)
+
+// answerSchema leaves the patch itself open: the skill's schema describes Σ,
+// and would forbid the nulls that delete.
+var answerSchema = []byte(`{"type":"object","properties":{"state_patch":{"type":"object","additionalProperties":true}},"required":["state_patch"],"additionalProperties":false}`)
+
+// form is a request for a patch and nothing else.
+type form struct {
+	model string
+	// A flat form is system and user alone. Without system, user closes the planned request.
+	system, user string
+	// action is the reply that a patch under repair came with.
+	action string
+	// constrained asks for an answer in answerSchema.
+	constrained bool
+}
+
+func (f form) flat() bool { return f.system != "" }
+
+// name is the form in the ledger.
+func (f form) name() string {
+	if f.flat() {
+		return "flat-form"
+	}
+	return "cached-form"
+}
+
+// repairing returns the form that asks for a rejected patch again.
+func (f form) repairing(rejected string, violations []string) form {
+	f.user += contract.Repair(f.action, rejected, violations)
+	return f
+}
+
+func (j *Job) flatModel() string { return cmp.Or(j.Input.FoldModel, j.Input.Model) }
+
+func (j *Job) prompt(state lineage.State, through int) contract.Fold {
+	skill := j.Input.Skill
+	shown := state.Or(skill.Initial)
+	return contract.Fold{Instructions: skill.Instructions(shown), State: shown, MaxBytes: j.Rules.MaxBytes, Watermark: state.Watermark, Through: through}
+}
+
+func (j *Job) cachedFormFits() bool {
+	sent := j.From.Plan
+	// Without recall, what a shortened result leaves out would be lost for good.
+	showsAll := len(sent.Hidden.Shortened) == 0 || sent.Recall
+	return showsAll && j.flatModel() == j.Input.Model && !j.Input.Request.EndsWithAssistant() && sent.Tokens()+closingTokens <= sent.Limits.Hard
+}
+
+// cachedForm extends the planned request, so that it reads that request's cache.
+func (j *Job) cachedForm(state lineage.State) form {
+	closing := j.prompt(state, j.Input.Request.Len()).Closing(j.From.Plan.Edit.Notes != "")
+	return form{model: j.Input.Model, user: closing}
+}
+
+func (j *Job) flatForm(state lineage.State, model string, quotes []contract.Quote, through int) form {
+	task := j.Input.Request.Task()
+	task = compactor.Shorten(task, tokenize.Count(task), min(taskTokens, j.flatRoom(model)/8), false)
+	system, user := j.prompt(state, through).Flat(task, quotes)
+	return form{model: model, system: system, user: user}
+}
+
+// flatRoom is how large a flat fold's prompt may be.
+func (j *Job) flatRoom(model string) int {
+	hard := j.From.Plan.Limits.Hard
+	room := min(hard, 2*unknownWindowPiece)
+	if hard >= compactor.Unlimited {
+		room = unknownWindowPiece
+	}
+	if size := provider.ByModel(model); size > 0 && model != j.Input.Model {
+		room = min(room, size*3/4)
+	}
+	return room
+}
+
+// pieceBudget leaves room for the instructions, the task, Σ and a repair.
+func (j *Job) pieceBudget(model string) int {
+	room := j.flatRoom(model)
+	return max(room/4, (room-min(taskTokens, room/8)-j.Rules.MaxBytes*2/3-600)*4/5)
+}
+
+// encode returns the form's request in parts, its size, and how much of it was sent before.
+func (j *Job) encode(f form) (parts [][]byte, tokens, repeats int) {
+	request, protocol := j.Input.Request, j.Input.Request.Protocol
+	user := protocol.Message(compactor.User, f.user)
+	if f.flat() {
+		draft := wire.Draft{Model: f.model, Messages: [][]byte{protocol.Message(compactor.System, f.system), user}}
+		if f.constrained {
+			draft.Schema = answerSchema
+		}
+		return [][]byte{protocol.Compose(draft)}, tokenize.Count(f.system) + tokenize.Count(f.user), 0
+	}
+	edit, sent, last := j.From.Plan.Edit, j.From.Plan.Tokens(), j.From.At.Progress.Meter
+	edit.Fields, edit.Extra = protocol.FoldFields(request), [][]byte{user}
+	return request.Splice(edit), sent + tokenize.Count(f.user), min(sent, int(float64(last.Sent)/last.Scale()))
+}

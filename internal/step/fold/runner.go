@@ -1,0 +1,143 @@
+// Package fold asks a model for the patch that absorbs a run of exchanges. It
+// owns the forms of that call, its repairs, and the lease that makes it run once.
+package fold
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stateproxy/stateproxy/internal/step/body"
+	"github.com/stateproxy/stateproxy/internal/step/ledger"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/patch"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
+	"github.com/stateproxy/stateproxy/session"
+)
+
+const (
+	// A lease is renewed while its fold runs, so a killed replica holds up others only this long.
+	leaseLife = 9 * time.Second
+	leasePoll = 50 * time.Millisecond
+	// timeToLease is how long a fold may take to get its lease after it was announced.
+	timeToLease = 2 * time.Second
+)
+
+// Job is one fold. Nothing in it changes, so it can outlive its request.
+type Job struct {
+	Input *plan.Input
+	// From is the Σ to start from, and the prompt that a cached fold extends.
+	From plan.Attempt
+	// One cached call absorbs all exchanges. Flat calls stop at AtLeast.
+	AtLeast int
+	// Private is the session's id if no other session may share the result.
+	Private string
+
+	Rules    patch.Rules
+	Body     *body.Body
+	Upstream upstream.Client
+	Models   provider.Models
+	Book     ledger.Book
+	Timeout  time.Duration
+}
+
+// Result is what came of a job. State may have advanced even where Err is set.
+type Result struct {
+	State  lineage.State
+	Report plan.FoldReport
+	Err    error
+}
+
+// Runner runs folds in the background, each once across replicas.
+type Runner struct {
+	// Life ends the folds that have outlived their requests.
+	Life    context.Context
+	Tracker *lineage.Tracker
+	Log     *slog.Logger
+
+	running tally
+}
+
+// Start runs a job. It goes on if the agent hangs up, so that a retry finds its work done.
+func (r *Runner) Start(ctx context.Context, job Job) <-chan Result {
+	done := make(chan Result, 1)
+	ctx = trace.ContextWithSpanContext(r.Life, trace.SpanContextFromContext(ctx))
+	job.Input.Request.TotalTokens() // once its sizes are counted, a request is only read
+	job.Body.Retain()
+	r.running.run(func() {
+		defer job.Body.Release()
+		f := newFolding(r, job)
+		err := f.runGuarded(ctx)
+		if err != nil {
+			r.Log.Warn("a fold failed; the history stays in the prompt", "session", job.Rules.Session, "error", err)
+			f.storeFailure(ctx)
+		} else {
+			from := job.From.At.State.Watermark + 1
+			r.Log.Info(fmt.Sprintf("folded exchanges %d-%d into a state of %d bytes", from, f.state.Watermark, len(f.state.JSON)), "session", job.Rules.Session)
+		}
+		done <- Result{f.state, f.report, err}
+	})
+	return done
+}
+
+// Wait returns once no fold is running, or when ctx ends.
+func (r *Runner) Wait(ctx context.Context) error { return r.running.wait(ctx) }
+
+// Await waits for a fold's record, and is nil if none comes. A fold's lease is
+// free once it has ended, or once its replica has died.
+func (r *Runner) Await(ctx context.Context, key session.Key) *session.Checkpoint {
+	release, err := r.lease(ctx, key)
+	if err != nil {
+		return nil
+	}
+	release()
+	return r.Tracker.Get(ctx, key)[0]
+}
+
+// Outcome is the record of the fold under way, which the look-up may have seen,
+// or nil while it runs. A fold that has neither a record nor a lease was lost
+// with its replica or its store, and gets an empty record, as one that failed does.
+func (r *Runner) Outcome(ctx context.Context, at plan.Position, seen *session.Checkpoint) *session.Checkpoint {
+	if at.Pending == "" || seen != nil || time.Since(time.Unix(at.Progress.FoldBegan, 0)) < timeToLease {
+		return seen
+	}
+	holder := rand.Text()
+	if !r.Tracker.Lease(ctx, at.Pending, holder, leaseLife) {
+		return nil
+	}
+	defer r.Tracker.Release(ctx, at.Pending, holder)
+	return cmp.Or(r.Tracker.Get(ctx, at.Pending)[0], &session.Checkpoint{})
+}
+
+// lease waits for key, and keeps it until release is called.
+func (r *Runner) lease(ctx context.Context, key session.Key) (release func(), err error) {
+	holder := rand.Text()
+	for !r.Tracker.Lease(ctx, key, holder, leaseLife) {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(leasePoll):
+		}
+	}
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for {
+			select {
+			case <-stop:
+				r.Tracker.Release(ctx, key, holder)
+				return
+			case <-time.After(leaseLife / 3):
+				r.Tracker.Lease(ctx, key, holder, leaseLife)
+			}
+		}
+	}()
+	return func() { close(stop); <-stopped }, nil
+}

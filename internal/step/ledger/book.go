@@ -1,0 +1,52 @@
+package ledger
+
+import (
+	"cmp"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/genai"
+)
+
+// Book makes the rows of one request's calls.
+type Book struct {
+	Queue  *Queue
+	Tracer genai.Tracer
+	// Common has what all the rows share, such as the session and the route.
+	Common baseline.Call
+	// RoutePrices, if set, replace the table's for the agent's model.
+	RoutePrices *baseline.Prices
+}
+
+// Row begins the row of a call that has just ended.
+func (b Book) Row(kind baseline.Kind, start time.Time) baseline.Call {
+	row := b.Common
+	row.Kind, row.Time, row.LatencyMS = kind, start, MillisecondsSince(start)
+	return row
+}
+
+// Record books a row, and describes it on its span.
+func (b Book) Record(span trace.Span, row baseline.Call) {
+	genai.Describe(span, &row)
+	b.Queue.Add(row)
+}
+
+// Prices are the route's, or else those of the first of the models that has a dollar price.
+func (b Book) Prices(models ...string) (prices baseline.Prices) {
+	if b.RoutePrices != nil {
+		return *b.RoutePrices
+	}
+	for _, model := range models {
+		if model != "" && prices.InputUSD == 0 {
+			prices = baseline.PricesFor(model)
+		}
+	}
+	return cmp.Or(prices, baseline.PricesFor(""))
+}
+
+// MillisecondsSince is a latency as rows have it.
+func MillisecondsSince(start time.Time) float64 {
+	return float64(time.Since(start).Microseconds()) / 1000
+}

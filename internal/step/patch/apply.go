@@ -1,0 +1,102 @@
+// Package patch takes a model's patches out of its reply, and applies them to Σ.
+package patch
+
+import (
+	"context"
+	"strings"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/skills"
+)
+
+// How a patch arrived.
+const (
+	byArgument = "argument"
+	byMarker   = "marker"
+	byEnvelope = "envelope"
+	ByFold     = "fold"
+	ByRepair   = "repair"
+	ByRuntime  = "runtime"
+)
+
+// maxRejectedBytes bounds what the ledger keeps of a rejected patch.
+const maxRejectedBytes = 4096
+
+// Rules are what decides whether a patch to one conversation's Σ is valid.
+type Rules struct {
+	Skill    *skills.Skill
+	Request  *wire.Request
+	History  *lineage.Conversation
+	Session  string
+	Secrets  []string
+	MaxBytes int
+}
+
+// Apply returns Σ with its watermark at through if the patches are valid, and
+// as it was if they are not, with the entry for the audit trail.
+func (r Rules) Apply(ctx context.Context, state lineage.State, patches []string, through int, carrier string) (lineage.State, *baseline.Change) {
+	update := skills.Update{Secrets: r.Secrets, MaxBytes: r.MaxBytes}
+	for _, patch := range patches {
+		update.Patches = append(update.Patches, []byte(patch))
+	}
+	if r.Skill.Reduces() {
+		update.Exchanges = r.exchanges(state.Watermark, through)
+	}
+	before := state.Or(r.Skill.Initial)
+	change := &baseline.Change{Carrier: carrier, From: state.Version}
+	after, rejection := r.Skill.Apply(ctx, before, update)
+	if rejection != nil {
+		change.Outcome, change.Fault, change.Violations = baseline.PatchRejected, rejection.Fault, rejection.Violations
+		change.Rejected = r.recordable(strings.Join(patches, "\n"), rejection)
+		return state, change
+	}
+	// A version begins with its session's mark, which shows whether that
+	// session's log can account for it.
+	mark := session.Sum(r.Session).String()[:4]
+	change.To = mark + session.Sum(state.Version, string(after), r.History.Covers(through)).String()[:12]
+	change.Outcome, change.Patch = baseline.PatchApplied, contract.Diff(before, after)
+	if !strings.HasPrefix(state.Version, mark) {
+		change.Base = before
+	}
+	return lineage.State{JSON: after, Watermark: through, Version: change.To}, change
+}
+
+// Check returns why the skill's guards refuse an action, if they do.
+func (r Rules) Check(ctx context.Context, state lineage.State, action compactor.Step) (reasons []string) {
+	n := r.Request.Len()
+	return r.Skill.Check(ctx, state.Or(r.Skill.Initial), r.exchanges(state.Watermark, n), skillExchange(n+1, action))
+}
+
+// recordable is a rejected patch as it may be stored.
+func (r Rules) recordable(patch string, rejection *contract.Rejection) string {
+	for _, secret := range r.Secrets {
+		if len(secret) >= 8 && strings.Contains(patch, secret) {
+			return ""
+		}
+	}
+	if rejection.Fault == contract.FaultSecret {
+		return ""
+	}
+	return strings.ToValidUTF8(patch[:min(len(patch), maxRejectedBytes)], "")
+}
+
+func (r Rules) exchanges(from, through int) []skills.Exchange {
+	exchanges := make([]skills.Exchange, 0, through-from)
+	for n := from + 1; n <= through; n++ {
+		exchanges = append(exchanges, skillExchange(n, r.Request.Step(n)))
+	}
+	return exchanges
+}
+
+func skillExchange(n int, step compactor.Step) skills.Exchange {
+	exchange := skills.Exchange{Number: n, Text: step.Text, Observation: step.Observation}
+	for i, call := range step.Calls {
+		exchange.Calls = append(exchange.Calls, skills.Call{Name: call.Name, Arguments: call.Arguments, Result: step.Results[i]})
+	}
+	return exchange
+}

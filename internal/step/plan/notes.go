@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/session"
+	"github.com/stateproxy/stateproxy/tokenize"
+)
+
+// NotesCache spares rendering the notes again: between two folds they are the
+// same for every request. It changes no plan.
+type NotesCache = *lru.Cache[session.Hash, renderedNotes]
+
+// NewNotesCache returns an empty cache.
+func NewNotesCache() NotesCache {
+	cache, _ := lru.New[session.Hash, renderedNotes](1024) // fails only on a size below 1
+	return cache
+}
+
+type renderedNotes struct {
+	text, digest   string
+	tokens, steady int
+}
+
+func (d drafter) addNotes(plan Plan) Plan {
+	r, state, patches := d.in.Request, d.at.State, d.at.Progress.Patches
+	n := r.Len()
+	notes := contract.Notes{State: state.Or(d.in.Skill.Initial), MaxBytes: d.limits.StateBytes, Watermark: state.Watermark, Cut: plan.cut}
+	if plan.Inline {
+		notes.Inline = &contract.Inline{Parameter: plan.Edit.Parameter, Uncovered: n - state.Watermark}
+		// The last action can go only if the patch that came with it was applied.
+		if _, patched := patches[n]; d.limits.Keep == 0 && patched && state.Watermark == n-1 && plan.Edit.Shortened == nil {
+			if text, ok := r.LatestObservation(); ok {
+				notes.Observation, plan.Edit.Cut, plan.Hidden.Cut = &text, n, n
+			}
+		}
+		for exchange, restored := range patches {
+			if exchange > plan.Edit.Cut {
+				plan.added += restored.Tokens()
+			}
+		}
+	}
+	notes.Recall = d.in.canRecall() && plan.Hidden.Cut > 0
+	rendered := d.render(notes)
+	plan.Edit.Notes, plan.Frame = rendered.text, rendered.digest
+	plan.Notes, plan.Steady = rendered.tokens, rendered.steady
+	plan.added += rendered.tokens - r.Tokens(0, plan.Edit.Cut)
+	return plan
+}
+
+// render fills in what the notes carry over from the cut exchanges.
+func (d drafter) render(notes contract.Notes) renderedNotes {
+	var key session.Hash
+	if notes.Inline == nil {
+		budgets := d.limits
+		budgets.Soft, budgets.Hard = 0, 0
+		key = session.Sum(string(d.in.History.FoldKey(notes.Cut, "")), string(notes.State),
+			strconv.Itoa(notes.Watermark), strconv.FormatBool(notes.Recall), fmt.Sprint(budgets))
+		if rendered, ok := d.in.Notes.Get(key); ok {
+			return rendered
+		}
+	}
+	notes.Instructions = d.in.Skill.Instructions(notes.State)
+	notes.Standing = d.in.Request.Instructions(notes.Cut, d.limits)
+	notes.Pinned = d.in.Request.Pins(notes.Cut, notes.State, d.in.PinTools, d.limits)
+	if d.in.Skill.Index {
+		notes.Index = d.in.Request.Index(notes.Cut, d.limits)
+	}
+	text := notes.Text()
+	rendered := renderedNotes{text: text, digest: session.Sum(text).String()[:16], tokens: tokenize.Count(text)}
+	if notes.Observation == nil {
+		rendered.steady = rendered.tokens - tokenize.Count(string(notes.State)+strings.Join(notes.Index, "\n"))
+	}
+	if notes.Inline == nil && len(text) < 64<<10 {
+		d.in.Notes.Add(key, rendered)
+	}
+	return rendered
+}

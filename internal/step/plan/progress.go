@@ -1,0 +1,80 @@
+package plan
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// Progress is what one request leaves for the next. It is stored in the
+// checkpoint, so its JSON names are part of the store's format.
+type Progress struct {
+	// Cut stays where it is, in auto, for as long as Σ is the version CutFor.
+	Cut    int    `json:"cut,omitzero"`
+	CutFor string `json:"cut_for,omitzero"`
+	// Patches are those of the exchanges that may still be shown.
+	Patches map[int]wire.Patches `json:"patches,omitempty"`
+
+	Account compactor.Account   `json:"account,omitzero"`
+	Meter   meter.Meter         `json:"meter,omitzero"`
+	Guard   compactor.LoopGuard `json:"guard,omitzero"`
+	Shadow  Shadow              `json:"shadow,omitzero"`
+
+	// FoldBegan, in Unix seconds, and FoldCost belong to the fold under way.
+	FoldBegan int64   `json:"fold_began,omitzero"`
+	FoldCost  float64 `json:"fold_cost,omitzero"`
+	// After Failures folds in a row have failed, the next waits for exchange RetryAt.
+	Failures int `json:"failures,omitzero"`
+	RetryAt  int `json:"retry_at,omitzero"`
+
+	// Frame digests all that was changed ahead of the kept exchanges. Signed
+	// reasoning is valid from exchange FrameFrom on, except in those Unbound.
+	// These count pinned exchanges too.
+	Frame     string `json:"frame,omitzero"`
+	FrameFrom int    `json:"frame_from,omitzero"`
+	Unbound   []int  `json:"unbound,omitempty"`
+
+	// Budgeted is the window that the budgets in the prompt were derived from.
+	Budgeted compactor.Window `json:"budgeted,omitzero"`
+	// The rest is what the upstream's refusals have taught. Window is that of the model WindowOf.
+	Window   int    `json:"window,omitzero"`
+	WindowOf string `json:"window_of,omitzero"`
+	Binds    bool   `json:"binds,omitzero"`
+	NoInline bool   `json:"no_inline,omitzero"`
+	NoCut    bool   `json:"no_cut,omitzero"`
+}
+
+// Shadow follows what auto would have done with a session in mode off.
+type Shadow struct {
+	Cut     int               `json:"cut,omitzero"`
+	Notes   int               `json:"notes,omitzero"`
+	Account compactor.Account `json:"account,omitzero"`
+}
+
+// FoldReport is what a fold's record stores besides Σ.
+type FoldReport struct {
+	// Base digests the Σ that the fold began from.
+	Base string `json:"base,omitzero"`
+	// Cost is of all its calls, and Output the size of its longest answer.
+	Cost   float64 `json:"cost,omitzero"`
+	Output int     `json:"output,omitzero"`
+}
+
+// Encode gives either record its stored form.
+func Encode[Record Progress | FoldReport](record Record) []byte {
+	// Patches are a model's bytes, which need not be UTF-8. Nothing else can fail.
+	stored, _ := json.Marshal(&record, jsontext.AllowInvalidUTF8(true))
+	return stored
+}
+
+// decode starts the bookkeeping afresh where it cannot be read.
+func decode[Record Progress | FoldReport](stored []byte) (record Record) {
+	var blank Record
+	if json.Unmarshal(stored, &record, jsontext.AllowInvalidUTF8(true)) != nil {
+		return blank
+	}
+	return record
+}

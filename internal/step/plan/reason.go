@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/stateproxy/stateproxy/compactor"
+)
+
+// Reason is why a request passed through. It is empty for one that was compacted.
+type Reason string
+
+// The reasons.
+const (
+	ReasonModeOff         Reason = "mode-off"
+	ReasonArmOff          Reason = "ab-off"
+	ReasonPaused          Reason = "paused"
+	ReasonShort           Reason = "short"
+	ReasonNotWorthIt      Reason = "fold-would-not-pay"
+	ReasonFoldRunning     Reason = "fold-running"
+	ReasonFoldFailed      Reason = "fold-failed"
+	ReasonNewHistory      Reason = "history-not-recognised"
+	ReasonNoRoom          Reason = "no-room"
+	ReasonRefused         Reason = "upstream-refused-rewrite"
+	ReasonNoAnswer        Reason = "no-answer"
+	ReasonServerHistory   Reason = "server-side-history"
+	ReasonMultipleChoices Reason = "multiple-choices"
+	ReasonBackground      Reason = "background"
+	ReasonUnreadable      Reason = "unreadable"
+	ReasonOtherPath       Reason = "other-path"
+)
+
+var reasonWords = map[Reason]string{
+	ReasonModeOff:         "the mode is off",
+	ReasonArmOff:          "this session is in arm off",
+	ReasonPaused:          "compaction is paused",
+	ReasonShort:           "too short to fold",
+	ReasonNotWorthIt:      "a fold would not pay yet",
+	ReasonFoldRunning:     "the first fold is still running",
+	ReasonFoldFailed:      "the last fold failed, and the next one waits",
+	ReasonNewHistory:      "the history does not extend a known request",
+	ReasonNoRoom:          "the tools, system prompt and task leave no room in the model's window",
+	ReasonRefused:         "the upstream refused a rewritten request of this session",
+	ReasonNoAnswer:        "the model answered the compacted prompt with its notes alone",
+	ReasonServerHistory:   "the provider holds the history (previous_response_id or conversation), so there is nothing to cut",
+	ReasonMultipleChoices: "the request asks for several choices",
+	ReasonBackground:      "the reply will be fetched later (background)",
+	ReasonUnreadable:      "the body is not a request that the proxy can read",
+}
+
+// Words explains the reason in a log.
+func (r Reason) Words() string { return reasonWords[r] }
+
+// Action is the value of the X-Stateproxy-Action header.
+func (r Reason) Action() string {
+	if r == "" {
+		return "compacted"
+	}
+	return "passthrough; reason=" + string(r)
+}
+
+// Explain refines ReasonShort, which stands for any request that has nothing cut yet.
+func Explain(in *Input, a Attempt) Reason {
+	switch {
+	case a.Plan.Passed != ReasonShort || in.Mode == Step:
+		return a.Plan.Passed
+	case a.At.Pending != "":
+		return ReasonFoldRunning
+	case in.Request.Len() < a.At.Progress.RetryAt:
+		return ReasonFoldFailed
+	case droppable(in, a.Plan.Limits) < a.Plan.Limits.FoldAfter:
+		return ReasonShort
+	case !in.Extends:
+		return ReasonNewHistory
+	}
+	return ReasonNotWorthIt
+}
+
+// Detail is Words, with how far a short history is from its first fold.
+func (r Reason) Detail(in *Input, limits compactor.Limits) string {
+	if r != ReasonShort || in.Mode == Step {
+		return r.Words()
+	}
+	return fmt.Sprintf("%s: %d of the %d droppable tokens that a first fold needs", r.Words(), droppable(in, limits), limits.FoldAfter)
+}
+
+func droppable(in *Input, limits compactor.Limits) int {
+	n := in.Request.Len()
+	return in.Request.Tokens(0, in.Request.CutPoint(n, n, limits))
+}

@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"cmp"
+
+	"github.com/stateproxy/stateproxy/compactor"
+)
+
+const (
+	standingTokens = 2000
+	pinnedTokens   = 8000
+	indexActions   = 12
+)
+
+// baseLimits are the budgets for a window of any size.
+func baseLimits(in *Input, at Position) compactor.Limits {
+	observation := cmp.Or(in.MaxObservation, compactor.Unlimited)
+	return at.Progress.Guard.Widen(compactor.Limits{
+		Keep: in.Keep, KeepTokens: compactor.Unlimited, FoldAfter: in.FoldAfter, StateBytes: in.Skill.MaxBytes,
+		Standing: standingTokens, Pinned: pinnedTokens, Recall: in.RecallTokens, Index: indexActions,
+		Observation: observation, Shortened: observation, Soft: compactor.Unlimited, Hard: compactor.Unlimited,
+	})
+}
+
+// Window is the model's, with a size of 0 if that is not known. certain is set
+// where it is more than a guess from the model's name.
+func Window(in *Input, at Position, tried Tried) (window compactor.Window, certain bool) {
+	size, p := tried.Window, at.Progress
+	if p.Window > 0 && p.WindowOf == in.Model {
+		size = min(cmp.Or(size, p.Window), p.Window)
+	}
+	scale := max(p.Meter.Scale(), tried.leastScale)
+	return compactor.Window{Size: cmp.Or(size, tried.ListedWindow), Output: in.Request.MaxOutput, Scale: scale}, size > 0
+}
+
+// fitWindow shrinks the limits to the window, and says which one the budgets were derived from.
+func (d drafter) fitWindow() (compactor.Limits, compactor.Window) {
+	budgeted := d.at.Progress.Budgeted
+	now, _ := Window(d.in, d.at, d.tried)
+	if now.Size == 0 {
+		return d.limits, budgeted
+	}
+	procedure := d.in.Request.ProcedureTokens()
+	current := d.limits.Within(now, procedure)
+	// Budgets show in the prompt, so they do not follow every drift of the
+	// scale or of the agent's output limit: that would break the cache.
+	if budgeted.Size != now.Size || budgeted.Scale <= 0 {
+		return current, now
+	}
+	steady := d.limits.Within(budgeted, procedure)
+	if drift := max(steady.Hard-current.Hard, current.Hard-steady.Hard); drift*6 > current.Hard-procedure {
+		return current, now
+	}
+	steady.Soft, steady.Hard, steady.NoRoom = current.Soft, current.Hard, current.NoRoom
+	return steady, budgeted
+}
+
+// crowded reports whether a prompt has to shrink before it is sent.
+func (d drafter) crowded(plan Plan) bool {
+	if d.limits.Soft >= compactor.Unlimited {
+		return false
+	}
+	// An agent that rewrites its history would lose each fold at its next request.
+	if !d.in.Extends && !d.tried.overflowed {
+		return plan.Tokens() > d.limits.Hard
+	}
+	return plan.Tokens() > d.limits.Soft
+}
+
+// makeRoom shrinks a prompt that is near the window: by a fold that is under
+// way, by cutting what Σ already covers, by a new fold, and last by shortening results.
+func (d drafter) makeRoom(plan Plan, inStep bool) (Plan, Need) {
+	r, n := d.in.Request, d.in.Request.Len()
+	if d.crowded(plan) && d.at.Pending != "" && !d.met(AwaitFold) {
+		return plan, Need{Work: AwaitFold}
+	}
+	if covered := r.CutPoint(n, d.at.State.Watermark, d.limits); covered > plan.cut && d.crowded(plan) {
+		plan = d.layOut(covered, inStep)
+	}
+	if !d.crowded(plan) {
+		return plan, Need{}
+	}
+	if through := r.CutPoint(n, n, d.limits); through > d.at.State.Watermark && !d.met(FoldForRoom) && d.mustFold(plan, through) {
+		return plan, Need{FoldForRoom, through}
+	}
+	if !d.tried.FoldFailed {
+		return d.squeezeResults(plan, inStep), Need{}
+	}
+	// Hard reserves room for a reply that the agent did not ask for, so the prompt may still work.
+	window, certain := Window(d.in, d.at, d.tried)
+	if plan.Tokens() > d.limits.Hard && certain && (d.tried.overflowed || !window.Holds(plan.Tokens())) {
+		return plan, Need{Work: GiveUp}
+	}
+	return plan, Need{}
+}
+
+// mustFold spares a fold that would gain little, or is backing off, while the prompt still fits.
+func (d drafter) mustFold(plan Plan, through int) bool {
+	r := d.in.Request
+	gains := r.Tokens(plan.cut, through) >= (d.limits.Soft-r.ProcedureTokens())/6
+	return plan.Tokens() > d.limits.Hard || d.tried.overflowed || gains && r.Len() >= d.at.Progress.RetryAt
+}
+
+// squeezeResults handles parallel results that each fit the window, but not together.
+func (d drafter) squeezeResults(plan Plan, inStep bool) Plan {
+	const least = 100
+	for limit := d.limits.Hard - d.in.Request.ProcedureTokens(); plan.Tokens() > d.limits.Hard && limit > least; {
+		limit /= 2
+		d.limits.Observation, d.limits.Shortened = min(d.limits.Observation, limit), min(d.limits.Shortened, limit)
+		plan = d.layOut(plan.cut, inStep)
+	}
+	return plan
+}

@@ -1,0 +1,60 @@
+package plan
+
+import (
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/compactor"
+)
+
+func (a Attempt) standing(prices baseline.Prices) compactor.Standing {
+	return compactor.Standing{Prices: a.At.Progress.Meter.Effective(prices), Limits: a.Plan.Limits, Cut: a.Plan.Edit.Cut, Notes: a.Plan.Notes}
+}
+
+// Quote prices a fold of the planned prompt.
+func (a Attempt) Quote(in *Input, prices baseline.Prices) compactor.Quote {
+	return a.At.Progress.Account.Quote(&in.Request.Conversation, a.standing(prices))
+}
+
+// Schedule books this request's rent, and a fold too if one is due, which the
+// caller then starts. ending says that the reply looks like the end of the task,
+// after which a fold would be wasted; if the task goes on, it is due one request later.
+func Schedule(in *Input, a Attempt, prices baseline.Prices, ending bool) (at Position, due bool) {
+	if in.Mode != Auto || !in.Extends || in.restraint(a.At) != "" || a.Plan.Limits.NoRoom {
+		return a.At, false
+	}
+	p, n, standing := &a.At.Progress, in.Request.Len(), a.standing(prices)
+	p.Account.Charge(&in.Request.Conversation, standing)
+	if a.At.Pending != "" || ending || n < p.RetryAt || a.At.State.Watermark >= n {
+		return a.At, false
+	}
+	quote := a.Quote(in, prices)
+	if !p.Account.Due(quote, standing) {
+		return a.At, false
+	}
+	p.Account.Pay(quote)
+	p.FoldCost = quote.Cost
+	return a.At, true
+}
+
+// Project returns what auto would have paid for the step in row, with folds and
+// states of the assumed sizes.
+func Project(in *Input, a Attempt, prices baseline.Prices, row *baseline.Call, ending bool) (baseline.Cost, Shadow) {
+	s, conversation, scale := a.At.Progress.Shadow, &in.Request.Conversation, a.At.Progress.Meter.Scale()
+	if !in.Extends || s.Cut > conversation.Len() {
+		return row.Cost, Shadow{}
+	}
+	standing := a.standing(prices)
+	standing.Cut, standing.Notes = s.Cut, s.Notes
+	spared := float64(conversation.Tokens(0, s.Cut) - s.Notes)
+	cached, uncached := -standing.Prices.Read*spared, -spared
+	s.Account.Charge(conversation, standing)
+	if quote := s.Account.Quote(conversation, standing); !ending && s.Account.Due(quote, standing) {
+		s.Account.Pay(quote)
+		standing.Prices.Read, standing.Prices.Write = 1, 1
+		cached, uncached = cached+quote.Cost, uncached+s.Account.Quote(conversation, standing).Cost
+		s.Cut, s.Notes = quote.Cut, quote.Notes
+	}
+	if !row.CachingUnknown {
+		uncached = cached
+	}
+	return baseline.Cost{Units: row.Cost.Units + scale*cached, UnitsNoCache: row.Cost.UnitsNoCache + scale*uncached}, s
+}

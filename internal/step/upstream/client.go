@@ -1,0 +1,133 @@
+// Package upstream makes calls to the provider, and reads its replies and refusals.
+package upstream
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/stateproxy/stateproxy/internal/step/body"
+	"github.com/stateproxy/stateproxy/internal/step/genai"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
+)
+
+// headerCall gives the purpose of a call that the agent did not make.
+const headerCall = "X-Stateproxy-Call"
+
+// Client addresses the upstream as one caller would have. It never changes, so
+// a fold may use it after the request has ended.
+type Client struct {
+	Transport   http.RoundTripper
+	Base        *url.URL
+	Path, Query string
+	Header      http.Header
+	Tracer      genai.Tracer
+}
+
+// Forward sends the agent's own bytes. purpose is empty for the agent's own request.
+func (c Client) Forward(ctx context.Context, purpose string, sent *body.Body) (*http.Response, error) {
+	request := c.newRequest(ctx, http.MethodPost, c.Path, purpose)
+	sent.Attach(request, sent.Bytes())
+	return c.roundTrip(request)
+}
+
+// Post sends a rewritten request, whose parts may point into source.
+func (c Client) Post(ctx context.Context, purpose string, source *body.Body, parts [][]byte) (*http.Response, error) {
+	request := c.newRequest(ctx, http.MethodPost, c.Path, purpose)
+	// These describe the agent's own bytes.
+	for _, name := range []string{"Content-Encoding", "Content-Md5", "Content-Digest"} {
+		delete(request.Header, name)
+	}
+	source.Attach(request, parts...)
+	return c.roundTrip(request)
+}
+
+// Prober fetches what a server says of itself.
+func (c Client) Prober(ctx context.Context) provider.Getter {
+	return func(path string) ([]byte, int) {
+		request := c.newRequest(ctx, http.MethodGet, path, "probe")
+		delete(request.Header, "Content-Encoding")
+		response, err := c.roundTrip(request) //nolint:bodyclose // readAll closes it
+		if err != nil {
+			return nil, StatusOf(err)
+		}
+		document, _ := readAll(response)
+		return document, response.StatusCode
+	}
+}
+
+func (c Client) newRequest(ctx context.Context, method, path, purpose string) *http.Request {
+	header := maps.Clone(c.Header)
+	// Left to itself, the transport asks for gzip alone, and decodes it.
+	delete(header, "Accept-Encoding")
+	if purpose != "" {
+		header.Set(headerCall, purpose)
+		// It names the agent's request, and would get that one's answer again.
+		delete(header, "Idempotency-Key")
+	}
+	c.Tracer.Propagate(ctx, header)
+	request := http.Request{Method: method, URL: Target(c.Base, path, c.Query), Header: header}
+	return request.WithContext(ctx)
+}
+
+// roundTrip returns a successful response, or an error that may be a *Refusal.
+func (c Client) roundTrip(request *http.Request) (*http.Response, error) {
+	response, err := c.Transport.RoundTrip(request)
+	if err != nil || response.StatusCode == http.StatusOK {
+		return response, err
+	}
+	refusal := &Refusal{Response: response}
+	if refusal.Body, err = readAll(response); err != nil {
+		return nil, err
+	}
+	refusal.Fault, refusal.Limit = provider.Classify(response.StatusCode, refusal.Body)
+	return nil, refusal
+}
+
+// Target maps a path on the proxy to the upstream. The proxy's /v1 stands for
+// the upstream's base URL, and other paths lie beside it.
+func Target(base *url.URL, path, query string) *url.URL {
+	u := *base
+	root := strings.TrimSuffix(u.Path, "/v1")
+	switch rest, versioned := strings.CutPrefix(path, "/v1"); {
+	case versioned && (rest == "" || rest[0] == '/'):
+		u.Path += rest
+	case root != "" && strings.HasPrefix(path, root+"/"):
+		u.Path = path
+	case slices.ContainsFunc(protocols.All, func(p wire.Protocol) bool { return p.Path() == path }):
+		u.Path += path // the agent's base URL lacks /v1
+	default:
+		u.Path = root + path
+	}
+	own := u.Query()
+	u.RawQuery = query
+	if len(own) > 0 {
+		theirs := u.Query()
+		maps.DeleteFunc(own, func(name string, _ []string) bool { return theirs.Has(name) })
+		u.RawQuery = strings.Trim(query+"&"+own.Encode(), "&")
+	}
+	return &u
+}
+
+// CopyEndToEnd copies the headers that are not about one connection or one
+// encoding of the body (RFC 9110, section 7.6.1).
+func CopyEndToEnd(to, from http.Header) {
+	for name, values := range from {
+		switch name {
+		case "Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+			"Te", "Trailer", "Transfer-Encoding", "Upgrade", "Content-Length":
+		default:
+			to[name] = values[:len(values):len(values)]
+		}
+	}
+	for _, list := range from["Connection"] {
+		for name := range strings.SplitSeq(list, ",") {
+			to.Del(strings.TrimSpace(name))
+		}
+	}
+}

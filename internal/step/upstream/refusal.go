@@ -1,0 +1,60 @@
+package upstream
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// Refusal is an upstream's answer other than success.
+type Refusal struct {
+	Response *http.Response
+	Body     []byte
+	Fault    provider.Fault
+	// Limit is the window that a refusal for length names, or 0.
+	Limit int
+}
+
+// Error leaves the body out: providers quote prompts and keys in theirs.
+func (r *Refusal) Error() string { return "the upstream answered " + r.Response.Status }
+
+// Event is the error as the data of an event, in the endpoint's shape.
+func (r *Refusal) Event(endpoint wire.Endpoint) []byte {
+	if rawjson.IsObject(rawjson.Get(r.Body, "error")) && rawjson.Valid(r.Body) {
+		// An event's data is one line, and JSON has line breaks only as white space.
+		return bytes.ReplaceAll(bytes.ReplaceAll(r.Body, []byte("\n"), nil), []byte("\r"), nil)
+	}
+	return endpoint.ErrorBody(wire.NewProblem(r.Response.StatusCode, "upstream_error", "%v", r))
+}
+
+// RefusedFor reports whether err is a refusal for one of the faults.
+func RefusedFor(err error, faults ...provider.Fault) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && slices.Contains(faults, refusal.Fault)
+}
+
+// StatusOf is the HTTP status behind a call's outcome, or 0 if none arrived.
+func StatusOf(err error) int {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal.Response.StatusCode
+	}
+	if err == nil || errors.Is(err, ErrReportedFault) || errors.Is(err, ErrEndedEarly) {
+		return http.StatusOK
+	}
+	return 0
+}
+
+// Unreachable explains to the agent a call that had no answer.
+func Unreachable(err error) *wire.Problem {
+	// A url.Error quotes the URL, whose query may hold a key.
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return wire.NewProblem(http.StatusBadGateway, "upstream_unreachable", "No complete answer came from the upstream: %v", err)
+}

@@ -1,0 +1,54 @@
+// Package protocols is the one list of the APIs that the proxy speaks. No other
+// package names one of them.
+package protocols
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/chat"
+	"github.com/stateproxy/stateproxy/internal/wire/responses"
+)
+
+// All has the protocols that are easiest to tell apart first. The last is the default.
+var All = []wire.Protocol{
+	responses.Protocol{},
+	chat.Protocol{},
+}
+
+// Default gives its shape to errors on a path that is no protocol's.
+var Default = All[len(All)-1]
+
+// ForPath goes by a path's end, since Azure and gateways put their own parts in
+// front. Like the other look-ups, it returns nil if nothing matches.
+func ForPath(path string) wire.Protocol {
+	path = strings.TrimSuffix(path, "/")
+	return find(func(p wire.Protocol) bool { return strings.HasSuffix(path, p.Path()) })
+}
+
+// ForRecording tells the protocol of a request body, or of a bare list of messages.
+func ForRecording(value []byte) wire.Protocol {
+	return find(func(p wire.Protocol) bool { return p.Recognizes(value) })
+}
+
+// Named finds a protocol by its name in flags.
+func Named(name string) wire.Protocol {
+	return find(func(p wire.Protocol) bool { return p.Name() == name })
+}
+
+// Names lists the protocols for a message, the default first.
+func Names() string {
+	var names []string
+	for _, p := range slices.Backward(All) {
+		names = append(names, p.Name())
+	}
+	return strings.Join(names, " or ")
+}
+
+func find(matches func(wire.Protocol) bool) wire.Protocol {
+	if i := slices.IndexFunc(All, matches); i >= 0 {
+		return All[i]
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/ledger"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/step/patch"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// agentRow begins the row of the call that answers the agent.
+func (s *scene) agentRow(a plan.Attempt) baseline.Call {
+	r, n, cut := s.request, s.request.Len(), a.Plan.Edit.Cut
+	row := s.book.Row(baseline.KindAgent, s.start)
+	row.Status, row.Reason, row.Capture = http.StatusOK, string(plan.Explain(s.input, a)), s.capture
+	row.Layout = baseline.Layout{
+		Exchanges: n, Cut: cut, Watermark: a.At.State.Watermark, ProcedureTokens: r.ProcedureTokens(),
+		NotesTokens: a.Plan.Notes, KeptTokens: r.Tokens(cut, n), CutTokens: r.Tokens(0, cut),
+	}
+	row.ColdStart = s.found.Parent == nil && s.input.History.Chain.Len() > 0 && !r.ServerHoldsHistory()
+	// The same test in both arms, so that it selects like with like.
+	row.Long = r.Tokens(0, n-s.input.Keep) >= s.input.FoldAfter
+	row.Repeated, row.LoopGuard = s.input.Repeats > 0, a.At.Progress.Guard.Level
+	return row
+}
+
+// price fills in what the step cost and what pass-through would have, and lets the meter learn from it.
+func (s *scene) price(got answer, row baseline.Call) (answer, baseline.Call) {
+	sent, progress, reply := got.attempt.Plan, &got.attempt.At.Progress, got.reply
+	prices := s.book.Prices(reply.Model, s.input.Model)
+	extends := s.found.Extends && !s.found.Crossed
+	progress.Meter.Record(&row, meter.Step{
+		Call:     meter.Call{Prices: prices, Reported: reply.Usage, Sent: sent.Tokens(), Output: reply.OutputTokens},
+		Original: s.request.TotalTokens(), Procedure: s.request.ProcedureTokens(), Hidden: reply.Patches.Tokens(),
+		Steady: sent.Steady, Detour: sent.Detour, Rewritten: sent.Edit.Changes(),
+		Extends: extends, Appended: extends && sent.Frame == progress.Frame && sent.Edit.Extra == nil,
+	})
+	if s.input.Mode == plan.Off && !row.Failed {
+		row.Projected, progress.Shadow = plan.Project(s.input, got.attempt, prices, &row, got.endsTask(s.request))
+	}
+	if meter.Truncated(sent.Tokens(), reply.Usage) {
+		s.warn("truncated", "the upstream counted far fewer tokens than it was sent, so it may be dropping the start of the prompt; "+
+			"raise its context (OLLAMA_CONTEXT_LENGTH on Ollama) or set --context-window", "model", s.input.Model, "sent", sent.Tokens(), "counted", reply.Usage.Prompt)
+	}
+	return got, row
+}
+
+// release books the step, and sends the agent the end of its reply.
+func (s *scene) release(ctx context.Context, got answer, row baseline.Call) {
+	if row.Failed {
+		row.Change = nil
+	}
+	row.LatencyMS = ledger.MillisecondsSince(s.start)
+	s.book.Record(got.span, row)
+	s.out.Label(row.Session, plan.Reason(row.Reason).Action())
+	s.out.Release()
+
+	log := s.proxy.log
+	if row.ColdStart && s.caller.route.UpstreamKey == "" && s.proxy.config.TenantHeader == "" && s.model.ColdStart() {
+		log.Warn("many requests have a history that matches no checkpoint. If the agents' tokens rotate, " +
+			"set --tenant-header to a header that stays the same; an agent that rewrites its history also causes this")
+	}
+	if log.Enabled(ctx, slog.LevelInfo) {
+		log.LogAttrs(ctx, slog.LevelInfo, describeStep(s.input, got.attempt, &row), slog.String("session", row.Session),
+			slog.String("route", row.Route), slog.String("model", row.Model), slog.Int64("ms", int64(row.LatencyMS)))
+	}
+}
+
+func describeStep(in *plan.Input, a plan.Attempt, row *baseline.Call) string {
+	text := fmt.Sprintf("step %d: sent %d tokens, pass-through %d; ", row.Layout.Exchanges+1, row.Usage.Prompt, row.Baseline.Prompt)
+	if row.Reason == "" {
+		text += fmt.Sprintf("cut %d of %d exchanges", row.Layout.Cut, row.Layout.Exchanges)
+	} else {
+		text += "passed through: " + plan.Reason(row.Reason).Detail(in, a.Plan.Limits)
+	}
+	if row.Change != nil {
+		text += "; patch " + row.Change.Outcome
+	}
+	return text
+}
+
+// giveUp ends a step that has no reply, and stores nothing.
+func (s *scene) giveUp(ctx context.Context, span trace.Span, a plan.Attempt, err error) {
+	row := s.agentRow(a)
+	row.Status, row.Failed = upstream.StatusOf(err), true
+	_, isRefusal := errors.AsType[*upstream.Refusal](err)
+	_, isProblem := errors.AsType[*wire.Problem](err)
+	if s.out.Answered() && !isRefusal && !isProblem {
+		// A reply that broke off is still billed for its prompt.
+		row.Status = http.StatusOK
+		_, row = s.price(answer{attempt: a, reply: &patch.Reply{}}, row)
+	}
+	s.book.Record(span, row)
+	if ctx.Err() != nil {
+		s.proxy.log.Info("the agent hung up; nothing was stored", "session", row.Session)
+		return
+	}
+	s.proxy.log.Warn(fmt.Sprintf("step %d failed", s.request.Len()+1), "session", row.Session, "error", err)
+	s.out.Label(row.Session, plan.Reason(row.Reason).Action())
+	s.out.Fail(err)
+}

@@ -1,0 +1,171 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/step/meter"
+	"github.com/stateproxy/stateproxy/internal/step/patch"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// verdict is what a call turned out to be, if it was not the answer.
+type verdict struct {
+	kind baseline.Kind
+	why  string
+	// next is the call to make instead.
+	next plan.Attempt
+}
+
+// ask sends the request until there is a reply for the agent, or an error.
+func (s *scene) ask(ctx context.Context, a plan.Attempt) (answer, error) {
+	for {
+		name := "chat " + s.input.Model
+		if a.Plan.Purpose != "" {
+			name = "stateproxy " + a.Plan.Purpose
+		}
+		callCtx, span := s.book.Tracer.Start(ctx, name, trace.SpanKindClient)
+		start := time.Now()
+		reply, err := s.send(callCtx, a)
+		got, row := answer{a, reply, span}, s.book.Row(baseline.KindRetry, start)
+		row.Status, row.Failed = upstream.StatusOf(err), err != nil
+
+		var again *verdict
+		if err == nil {
+			again, err = s.followUp(ctx, a, reply)
+		} else if again = s.remedy(ctx, a, err); again != nil {
+			err = nil
+		}
+		if again == nil {
+			return got, err
+		}
+		s.bookDetour(got, row, again)
+		if err != nil {
+			return got, err
+		}
+		span.End()
+		a = again.next
+	}
+}
+
+// bookDetour books a call whose reply the agent does not get.
+func (s *scene) bookDetour(got answer, row baseline.Call, v *verdict) {
+	row.Kind, row.Reason, row.Layout.Exchanges = v.kind, v.why, s.request.Len()
+	if reply := got.reply; reply != nil {
+		gauge, sent := got.attempt.At.Progress.Meter, got.attempt.Plan.Tokens()
+		gauge.Price(&row, meter.Call{
+			Prices: s.book.Prices(reply.Model, s.input.Model), Reported: reply.Usage,
+			Sent: sent, Repeats: min(sent, gauge.Sent), Output: reply.OutputTokens,
+		})
+	}
+	s.book.Record(got.span, row)
+}
+
+// send makes the planned call, and relays all of the reply but its end.
+func (s *scene) send(ctx context.Context, a plan.Attempt) (*patch.Reply, error) {
+	var response *http.Response
+	var err error
+	if a.Plan.Edit.Changes() {
+		response, err = s.upstream.Post(ctx, a.Plan.Purpose, s.plain, s.request.Splice(a.Plan.Edit)) //nolint:bodyclose // Relay closes it
+	} else {
+		response, err = s.upstream.Forward(ctx, a.Plan.Purpose, s.sent) //nolint:bodyclose // Relay closes it
+	}
+	if err != nil {
+		return nil, err
+	}
+	if upstream.IsStream(response) {
+		s.out.Label(s.session(), plan.Explain(s.input, a).Action())
+	}
+	options := relayOptions(s.input, a.Plan)
+	reply, err := s.out.Relay(response, options)
+	if err != nil {
+		return nil, err
+	}
+	return patch.Read(s.request, reply, options.Parameter), nil
+}
+
+func relayOptions(in *plan.Input, p plan.Plan) wire.RelayOptions {
+	options := wire.RelayOptions{Stored: in.Request.Stored, Parameter: p.Edit.Parameter, HoldCalls: p.Inline, HoldAll: guarded(in, p)}
+	// The history that the provider holds may begin with a request that asked for patches.
+	if in.Mode == plan.Step && in.Request.ServerHoldsHistory() {
+		options.HoldCalls, options.Parameter = true, in.Request.PatchParameter()
+	}
+	filter := contract.Filter{WantPatch: options.HoldCalls, WantRecall: p.Recall}
+	if filter.WantPatch || filter.WantRecall || options.HoldAll {
+		filter.KeepAction = func(action string) bool { return patch.ActionCall(in.Request, action) != nil }
+		options.NewFilter = func() *contract.Filter { return new(filter) }
+	}
+	return options
+}
+
+func guarded(in *plan.Input, p plan.Plan) bool {
+	return in.Skill.Guarded() && in.Untouched() == "" && p.Passed != plan.ReasonPaused
+}
+
+// remedy plans another call after a refusal that the proxy may have caused, or
+// can cure. With nil, the agent gets the error.
+func (s *scene) remedy(ctx context.Context, a plan.Attempt, err error) *verdict {
+	refusal, ok := errors.AsType[*upstream.Refusal](err)
+	if !ok || s.input.Untouched() != "" {
+		return nil
+	}
+	switch refusal.Fault {
+	case provider.TooLong:
+		learnt, ok := a.Overflowed(s.input, refusal.Limit)
+		if !ok {
+			return nil
+		}
+		if next, err := s.planToFit(ctx, learnt); err == nil && next.Plan.Tokens() < a.Plan.Tokens() {
+			return &verdict{baseline.KindRetry, "too-long", next}
+		}
+	case provider.BoundReasoning:
+		if a, ok = a.Unsign(s.input); ok {
+			return &verdict{baseline.KindRetry, "bound-reasoning", a}
+		}
+		fallthrough
+	case provider.Malformed:
+		if next, ok := a.FallBack(s.input); ok {
+			return &verdict{baseline.KindRetry, "rewrite-refused", next}
+		}
+	}
+	return nil
+}
+
+// followUp plans another call if the reply is not for the agent.
+func (s *scene) followUp(ctx context.Context, a plan.Attempt, reply *patch.Reply) (*verdict, error) {
+	if reply.Filter == nil || reply.Committed {
+		return nil, nil
+	}
+	if next, ok := a.Recall(s.input, reply.Reply); ok {
+		return &verdict{baseline.KindRecall, "", next}, nil
+	}
+	if reply.OnlyNotes() {
+		if next, ok := a.AskForAnswer(s.input, reply.Reply); ok {
+			return &verdict{baseline.KindRetry, "only-a-patch", next}, nil
+		}
+	}
+	if !guarded(s.input, a.Plan) {
+		return nil, nil
+	}
+	reasons := s.rules(a).Check(ctx, a.At.State, reply.Action)
+	if len(reasons) == 0 {
+		return nil, nil
+	}
+	next, ok := a.Refuse(reply.Describe(), reasons)
+	refused := &verdict{baseline.KindRetry, "action-refused", next}
+	if !ok {
+		return refused, wire.NewProblem(http.StatusUnprocessableEntity, "action_refused",
+			"The skill %s refused the model's action, and its retries: %s", s.input.Skill.Name, strings.Join(reasons, "; "))
+	}
+	return refused, nil
+}

@@ -1,0 +1,95 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/step/fold"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/session"
+)
+
+// absorb applies the patches of the agent's reply, with repairs if need be.
+// Without a valid one the watermark stays, and so does the history.
+func (s *scene) absorb(ctx context.Context, got answer) (answer, *baseline.Change) {
+	a, reply := &got.attempt, got.reply
+	if !a.Plan.Inline {
+		return got, a.Tried.Reduced
+	}
+	patches := reply.AllPatches()
+	if len(patches) == 0 {
+		return got, &baseline.Change{Outcome: baseline.PatchMissing, From: a.At.State.Version}
+	}
+	state, change := s.rules(*a).Apply(ctx, a.At.State, patches, s.request.Len(), reply.Carrier)
+	kept := reply.Patches
+	switch applied := change.Outcome == baseline.PatchApplied; {
+	case applied && len(reply.Filter.Patches) > 1:
+		kept.Text = string(change.Patch)
+	case applied:
+	case reply.Truncated:
+		return got, change // a patch that was cut off is missing, in all but name
+	default:
+		done := s.out.Working(s.request.Stream)
+		defer done()
+		var repaired string
+		repaired, state = fold.Repair(ctx, s.foldJob(*a, s.request.Len()), reply, change)
+		if repaired == "" {
+			return got, change
+		}
+		kept = wire.Patches{Text: repaired}
+		if len(reply.Calls) > 0 && a.Plan.Edit.Parameter != "" {
+			kept = wire.Patches{Calls: []string{repaired}}
+		}
+	}
+	a.At.State = state
+	a.At = a.At.WithPatches(s.input, kept)
+	return got, change
+}
+
+// endsTask guesses that an agent which has been calling tools is done.
+func (got answer) endsTask(request *wire.Request) bool {
+	return len(got.reply.Calls) == 0 && request.Len() > 0 && request.CallsTools(request.Len())
+}
+
+// commit stores the checkpoint of a reply, and starts a fold if one is due.
+func (s *scene) commit(ctx context.Context, got answer, echoes [][]compactor.Content, row baseline.Call) baseline.Call {
+	a, history, n := &got.attempt, s.input.History, s.request.Len()
+	a.At = plan.Advance(s.input, *a)
+	var due bool
+	a.At, due = plan.Schedule(s.input, *a, s.book.Prices(got.reply.Model, s.input.Model), got.endsTask(s.request))
+	job := s.foldJob(*a, n)
+	if due {
+		a.At.Pending, a.At.Progress.FoldBegan = history.FoldKey(n, job.Private), time.Now().Unix()
+	}
+
+	// One forced request does not take a session out of its arm.
+	head := &session.Checkpoint{Session: row.Session, Arm: cmp.Or(row.Arm, s.found.Arm), Fold: a.At.Pending}
+	head.Lineage.Patchable, head.Progress = a.Plan.Inline, plan.Encode(a.At.Progress)
+	if !s.request.ServerHoldsHistory() {
+		replies := make([]session.Turn, len(echoes))
+		for i, echo := range echoes {
+			replies[i] = compactor.ReplyTurn(echo)
+		}
+		row.Checkpoint = string(s.proxy.tracker.Commit(ctx, history, s.found, replies, head, a.At.State))
+	}
+	// Twins draw an arm each before they are known to be one session. A request
+	// that went through unchanged is the same in either, and takes the session's.
+	if head.Session != row.Session && row.Arm != "" && head.Arm != "" && !a.Plan.Edit.Changes() {
+		row.Arm = head.Arm
+	}
+	row.Session = head.Session // Commit may have joined a twin's
+	// Any reply that the provider keeps could be continued by its id, but only
+	// an opening one, or one of such a chain, is likely to be.
+	if s.request.Stored && got.reply.ID != "" && (history.Chain.Len() == 0 || s.request.PreviousResponse != "") {
+		s.proxy.tracker.MarkResponse(ctx, history, got.reply.ID, head.Session, head.Arm)
+	}
+	if due {
+		job.Rules.Session, job.Book.Common.Session = row.Session, row.Session
+		s.proxy.folds.Start(ctx, job)
+	}
+	return row
+}

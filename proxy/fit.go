@@ -1,0 +1,129 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/stateproxy/stateproxy/internal/step/fold"
+	"github.com/stateproxy/stateproxy/internal/step/patch"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+const (
+	// A prompt below probeFrom fits any model, so the endpoint is not asked.
+	probeFrom    = 2500
+	probeTimeout = 2 * time.Second
+)
+
+// planToFit plans a call, and does the work that the plan needs first.
+func (s *scene) planToFit(ctx context.Context, a plan.Attempt) (plan.Attempt, error) {
+	a.Tried.Met, a.Tried.Rewrites, a.Tried.FoldFailed = 0, false, false
+	if s.input.Untouched() == "" {
+		a.Tried.Window, a.Tried.ListedWindow = s.window(ctx), provider.ByModel(s.input.Model)
+	}
+	var need plan.Need
+	var foldErr error
+	for {
+		a, need = plan.Make(s.input, a.At, a.Tried)
+		a.Tried.Met |= need.Work
+		switch need.Work {
+		case plan.Reduce:
+			// A reducer that fails leaves the watermark, and so the history, where it is.
+			a.At.State, a.Tried.Reduced = s.rules(a).Apply(ctx, a.At.State, nil, need.Through, patch.ByRuntime)
+		case plan.CatchUp:
+			a.Tried.Rewrites = !s.found.Extends && s.proxy.tracker.MarkCold(ctx, s.input.History, s.session(), s.request.Turn)
+			if !a.Tried.Rewrites {
+				a.At, _ = s.foldNow(ctx, a, need.Through) // on failure the history stays
+			}
+		case plan.AwaitFold:
+			done := s.out.Working(s.request.Stream)
+			a.At = a.At.Adopt(s.input, s.proxy.folds.Await(ctx, a.At.Pending))
+			done()
+		case plan.FoldForRoom:
+			if !s.found.Extends {
+				s.warn("cold fold", "folding before the request can be sent: its history does not fit the window, and does not extend a known request. "+
+					"If the agent rewrites its history, every request needs such a fold", "session", s.session())
+			}
+			a.At, foldErr = s.foldNow(ctx, a, need.Through)
+			a.Tried.FoldFailed = foldErr != nil
+		case plan.GiveUp:
+			return a, cannotFit(foldErr)
+		default:
+			s.warnOfWindow(a)
+			return a, nil
+		}
+	}
+}
+
+// window is what the route or the server says, or 0.
+func (s *scene) window(ctx context.Context) int {
+	route := s.caller.route
+	switch {
+	case route.ContextWindow > 0 || s.request.TokensAtMost() <= probeFrom || provider.Hosted(route.upstream.Hostname()):
+		return route.ContextWindow
+	case s.request.TotalTokens() <= probeFrom:
+		return s.model.KnownWindow()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+	defer cancel()
+	return s.model.Window(s.upstream.Prober(ctx))
+}
+
+func (s *scene) warnOfWindow(a plan.Attempt) {
+	switch window, _ := plan.Window(s.input, a.At, a.Tried); {
+	case a.Plan.Limits.NoRoom:
+		s.warn("no room", plan.ReasonNoRoom.Words()+"; give the model a larger context, or the agent fewer tools",
+			"model", s.input.Model, "procedure_tokens", s.request.ProcedureTokens(), "window", window.Size)
+	case window.Size == 0 && s.input.Untouched() == "" && s.request.TokensAtMost() > probeFrom && s.request.TotalTokens() > probeFrom:
+		s.warn("unknown window", "this model's context window is not known; set --context-window, as some servers silently drop what does not fit",
+			"model", s.input.Model)
+	}
+}
+
+// foldNow folds before the request is sent, at least through the given exchange.
+func (s *scene) foldNow(ctx context.Context, a plan.Attempt, atLeast int) (plan.Position, error) {
+	defer s.out.Working(s.request.Stream)()
+	select {
+	case <-ctx.Done():
+		return a.At, ctx.Err()
+	case result := <-s.proxy.folds.Start(ctx, s.foldJob(a, atLeast)):
+		if result.Err != nil {
+			return a.At.FoldFailed(s.input, result.State), result.Err
+		}
+		a.At.Progress.Account.Pay(a.Quote(s.input, s.book.Prices(s.input.Model)))
+		return a.At.Folded(s.input, result.State, result.Report), nil
+	}
+}
+
+func (s *scene) foldJob(a plan.Attempt, atLeast int) fold.Job {
+	route := s.caller.route
+	job := fold.Job{
+		Input: s.input, From: a, AtLeast: atLeast, Rules: s.rules(a),
+		Body: s.plain, Upstream: s.upstream, Models: route.models, Book: s.book, Timeout: route.FoldTimeout,
+	}
+	if s.found.HasCrossed() {
+		job.Private = s.session()
+	}
+	return job
+}
+
+func (s *scene) rules(a plan.Attempt) patch.Rules {
+	return patch.Rules{
+		Skill: s.input.Skill, Request: s.request, History: s.input.History,
+		Session: s.session(), Secrets: s.caller.secrets, MaxBytes: a.Plan.Limits.StateBytes,
+	}
+}
+
+// cannotFit explains a failed fold to an agent whose request needed it. A
+// refusal that the agent would have met itself, such as a rate limit, is passed on.
+func cannotFit(err error) error {
+	if upstream.RefusedFor(err, provider.Other, provider.BadTemplate) {
+		return err
+	}
+	return wire.NewProblem(http.StatusServiceUnavailable, "fold_failed",
+		"The history does not fit the model's window, and folding it failed: %v. Nothing was lost; try again.", err)
+}
