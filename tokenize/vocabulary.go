@@ -3,6 +3,8 @@ package tokenize
 import (
 	"bufio"
 	"bytes"
+	"compress/gzip"
+	_ "embed"
 	"encoding/base64"
 	"fmt"
 	"strconv"
@@ -11,11 +13,14 @@ import (
 	"unicode/utf8"
 
 	"github.com/pkoukk/tiktoken-go"
-	"github.com/pkoukk/tiktoken-go-loader/assets"
 )
 
+// vocabulary is OpenAI's o200k_base, gzipped. NOTICE has its licence.
+//
+//go:embed o200k_base.tiktoken.gz
+var vocabulary []byte
+
 const (
-	vocabularyFile   = "o200k_base.tiktoken"
 	vocabularyTokens = 199_998
 	vocabularyBytes  = 1_400_000
 )
@@ -49,11 +54,10 @@ func loadEncoder() (*encoder, error) {
 
 // readRanks reads lines of "base64 rank". All the keys share one allocation.
 func readRanks(ranks map[string]int) error {
-	file, err := assets.Assets.Open(vocabularyFile)
+	file, err := gzip.NewReader(bytes.NewReader(vocabulary))
 	if err != nil {
 		return err
 	}
-	defer file.Close()
 
 	var keys strings.Builder
 	keys.Grow(vocabularyBytes)
