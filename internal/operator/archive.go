@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/storage/books"
+	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/session"
 )
 
@@ -78,7 +78,7 @@ func (a *Archive) Write(w io.Writer) error {
 // ParseArchive reads an export, and checks all of it before anything is stored.
 func ParseArchive(data []byte) (*Archive, error) {
 	var archive Archive
-	err := books.Decode(bytes.TrimPrefix(data, []byte(byteOrderMark)), &archive)
+	err := books.Decode(textfile.Decode(data), &archive)
 	switch {
 	case archive.Format > session.Format:
 		return nil, errors.New("the export was written by a newer stateproxy; upgrade to import it")

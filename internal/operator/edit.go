@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/session"
 )
 
@@ -75,7 +75,7 @@ func (s Service) edited(current head, skillName string, edit Edit) (before, afte
 	if before, err = s.state(current, skillName); err != nil {
 		return nil, nil, err
 	}
-	patch := jsontext.Value(bytes.Clone(bytes.TrimPrefix(edit.JSON, []byte(byteOrderMark))))
+	patch := jsontext.Value(textfile.Decode(edit.JSON))
 	if err := patch.Compact(jsontext.AllowDuplicateNames(false)); err != nil {
 		return nil, nil, fmt.Errorf("the edit is not JSON: %w", err)
 	}
@@ -94,8 +94,6 @@ func (s Service) edited(current head, skillName string, edit Edit) (before, afte
 	}
 	return before, after, nil
 }
-
-const byteOrderMark = "\uFEFF"
 
 func (s Service) replaceState(ctx context.Context, current head, state []byte, version string) error {
 	next := *current.latest

@@ -12,14 +12,11 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/textfile"
 )
 
 // OutcomeRow is one row of a file of outcomes.
@@ -54,10 +51,12 @@ func ParseOutcome(word string) (baseline.Outcome, error) {
 
 // ParseOutcomes reads a CSV file as programs and spreadsheets save it.
 func ParseOutcomes(data []byte) ([]OutcomeRow, error) {
-	text, err := decodeText(data)
-	if err != nil {
-		return nil, err
+	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
+		return nil, errors.New("the file is a workbook or an archive; save the sheet as CSV")
 	}
+	// Ctrl-Z ends a file from DOS tools.
+	text := strings.TrimRight(string(textfile.DecodeExport(data)), "\x1a")
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
 	for _, separator := range ",;\t|" {
 		reader := csv.NewReader(strings.NewReader(text))
 		reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
@@ -66,19 +65,6 @@ func ParseOutcomes(data []byte) ([]OutcomeRow, error) {
 		}
 	}
 	return nil, errors.New("the file has no header that names both columns; begin it with session,success or trace_id,success")
-}
-
-func decodeText(data []byte) (string, error) {
-	if bytes.HasPrefix(data, []byte("PK\x03\x04")) {
-		return "", errors.New("the file is a workbook or an archive; save the sheet as CSV")
-	}
-	fallback := textunicode.UTF8.NewDecoder()
-	if !utf8.Valid(data) {
-		fallback = charmap.Windows1252.NewDecoder()
-	}
-	text, _, err := transform.Bytes(textunicode.BOMOverride(fallback), data)
-	// Ctrl-Z ends a file from DOS tools.
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimRight(string(text), "\x1a")), err
 }
 
 type columns struct {
@@ -185,7 +171,7 @@ func (c columns) row(record []string, line int) (*OutcomeRow, error) {
 
 // isHeader does not take session-7, whose outcome is success, for one.
 func (c columns) isHeader(name, word string) bool {
-	return word == strings.TrimSpace(c.header[c.outcome]) && strings.TrimPrefix(name, byteOrderMark) == strings.TrimSpace(c.header[c.names[0]])
+	return word == strings.TrimSpace(c.header[c.outcome]) && strings.TrimPrefix(name, "\ufeff") == strings.TrimSpace(c.header[c.names[0]])
 }
 
 // unguard undoes what keeps a spreadsheet from taking a cell for a formula.

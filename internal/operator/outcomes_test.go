@@ -12,7 +12,7 @@ func TestOutcomeFilesAsPeopleSaveThem(t *testing.T) {
 	const plain = "session,success\ncafé,true\n007,false\n"
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(plain, ",", "\t"))
 	for _, file := range []string{
-		plain, byteOrderMark + strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), utf16,
+		plain, "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"), strings.ReplaceAll(plain, "\n", "\r"), utf16,
 		strings.ReplaceAll(plain, "é", "\xe9"), plain + plain,
 		"sep=;\nResults, \"week\" 3;\n;\nOutcome;Trace ID\nPASS;café\n;\n;still running\nFail;007",
 		"id, \"Session_ID\", success\n1, café , 1E+00\n2, \"007\", 0.0,,\n",

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/skills/bundled"
 )
 
@@ -103,12 +104,13 @@ func (f Folder) read(name string) (file, error) {
 	if err != nil {
 		return out, fmt.Errorf("%s: %w", out.path, cause(err))
 	}
+	data = textfile.Decode(data)
 	for i, line := range bytes.Split(data, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return out, out.errorf(i+1, "this is not UTF-8 text; save the file as UTF-8")
 		}
 	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	out.text = []byte(strings.TrimSuffix(text, "\n") + "\n")
 	return out, nil
 }

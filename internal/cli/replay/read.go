@@ -10,15 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
@@ -103,27 +100,6 @@ func (s source) errorAt(part []byte, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", s.path, s.line(part), fmt.Sprintf(format, args...))
 }
 
-// decode undoes what editors and Windows do to a file's encoding.
-func decode(data []byte) ([]byte, error) {
-	var from encoding.Encoding
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")) || len(data) > 1 && data[0] != 0 && data[1] == 0:
-		from = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")) || len(data) > 1 && data[0] == 0 && data[1] != 0:
-		from = unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case !utf8.Valid(data) && !hasMultibyte(data):
-		from = charmap.Windows1252
-	default:
-		return data, nil
-	}
-	return from.NewDecoder().Bytes(data)
-}
-
-// hasMultibyte tells UTF-8 with a few stray bytes from a legacy encoding.
-func hasMultibyte(data []byte) bool {
-	return bytes.ContainsFunc(data, func(r rune) bool { return r >= utf8.RuneSelf && r != utf8.RuneError })
-}
-
 // betweenValues includes the byte-order marks of files that were joined, and
 // the end-of-file mark that Windows' copy command adds.
 const betweenValues = " \t\r\n\ufeff\x1a\x00"
@@ -150,10 +126,7 @@ func (r *Recordings) readFile(path string) error {
 	if err != nil {
 		return err
 	}
-	s := source{path: path}
-	if s.text, err = decode(data); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
+	s := source{path: path, text: textfile.DecodeExport(data)}
 	values, err := s.values()
 	if err != nil {
 		return err

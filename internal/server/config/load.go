@@ -12,9 +12,8 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/stateproxy/stateproxy/internal/textfile"
 )
 
 // Variable is the name of a flag's environment variable.
@@ -59,8 +58,8 @@ func readFile(path string) ([]*ast.MappingValueNode, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--config: %w", err)
 	}
-	source, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), source)
-	if err != nil || !utf8.Valid(source) {
+	source = textfile.Decode(source)
+	if !utf8.Valid(source) {
 		return nil, fmt.Errorf("%s is not UTF-8; save it again in that encoding", path)
 	}
 	file, err := parser.ParseBytes([]byte(strings.ReplaceAll(string(source), "\r\n", "\n")), 0)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/skills"
 )
@@ -91,7 +92,7 @@ func Secret(flag, value, file string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("--%s-file: %w", flag, err)
 	}
-	if value = strings.TrimSpace(strings.TrimPrefix(string(contents), "\ufeff")); value == "" {
+	if value = strings.TrimSpace(string(textfile.Decode(contents))); value == "" {
 		return "", fmt.Errorf("--%s-file: %s is empty", flag, file)
 	}
 	return value, nil
