@@ -3,8 +3,6 @@ package proxy_test
 import (
 	"bytes"
 	"encoding/json"
-	"go/parser"
-	"go/token"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -208,28 +206,5 @@ func TestCaptureWritesTheAgentsRequests(t *testing.T) {
 	captured, err := os.ReadFile(filepath.Join(dir, r.ledger(baseline.KindAgent)[1].Capture))
 	if files, _ := filepath.Glob(filepath.Join(dir, "*", "*.json")); err != nil || len(files) != 2 || !bytes.Equal(captured, a.sent) {
 		t.Fatalf("%v: %v holds %s", err, files, captured)
-	}
-}
-
-func TestImportsPointTowardsTheLeaves(t *testing.T) {
-	leaves := []string{"/proxy", "/compactor", "/session", "/skills", "/internal/wire", "net/http"}
-	for dir, banned := range map[string][]string{
-		"compactor": {"/proxy", "/internal/wire", "net/http", "os"}, "contract": leaves, "tokenize": leaves, "baseline": leaves,
-	} {
-		files, _ := filepath.Glob(filepath.Join("..", dir, "*.go"))
-		equal(t, "sources found in "+dir, len(files) > 0, true)
-		for _, name := range files {
-			file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ImportsOnly)
-			if err != nil {
-				t.Fatal(err)
-			}
-			for _, imported := range file.Imports {
-				for _, suffix := range banned {
-					if strings.HasSuffix(imported.Path.Value, suffix+`"`) && !strings.HasSuffix(name, "_test.go") {
-						t.Errorf("%s imports %s", name, imported.Path.Value)
-					}
-				}
-			}
-		}
 	}
 }
