@@ -269,10 +269,16 @@ func (c ledgerCase) expiry() {
 	c.absent("s")
 	equal(c, "sessions listed", c.list("", 5), nil)
 	equal(c, "sessions counted", c.totals().Sessions, 0)
-	c.add(step("s", 2))
-	// On a slow machine the new row may have expired too, but the old one must not return.
-	for _, call := range c.calls("s") {
-		equal(c, "the row of a session begun again", call.ID, "row2")
+	// On a slow machine a new row may expire before it is read, so another is tried.
+	const tries = 20
+	for try := 1; try <= tries; try++ {
+		row := step("s", 1+try)
+		c.add(row)
+		if calls := c.calls("s"); len(calls) > 0 {
+			equal(c, "the rows of a session begun again", calls, []baseline.Call{row})
+			equal(c, "all steps", int(c.totals().Totals.Steps), 2+try)
+			return
+		}
 	}
-	equal(c, "all steps", c.totals().Totals.Steps, 3)
+	c.Error("a session that has expired cannot be begun again")
 }

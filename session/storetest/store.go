@@ -8,9 +8,10 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/stateproxy/stateproxy/session"
 )
@@ -269,13 +270,9 @@ func equal[T any](t testing.TB, what string, got, want T) {
 
 func concurrently(t testing.TB, workers int, work func(worker int) error) {
 	t.Helper()
-	errs := make([]error, workers)
-	var group sync.WaitGroup
+	var group errgroup.Group
 	for i := range workers {
-		group.Go(func() { errs[i] = work(i) })
+		group.Go(func() error { return work(i) })
 	}
-	group.Wait()
-	for _, err := range errs {
-		must(t, err)
-	}
+	must(t, group.Wait())
 }
