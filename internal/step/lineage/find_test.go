@@ -137,7 +137,9 @@ func TestTwinsThatPartAtTheSameMomentGetTwoSessions(t *testing.T) {
 func TestANamedSessionNeverJoinsItsTwin(t *testing.T) {
 	r, named, same := newReplica(t), newAgent(), reply("hello", "")
 	named.named = true
-	assert.Assert(t, r.answer(named, "", same).Session != r.answer(named, "", same).Session)
+	first := r.answer(named, "", same)
+	second := r.answer(named, "", same)
+	assert.Assert(t, first.Session != second.Session)
 }
 
 func TestTheLaterPatchWinsARetry(t *testing.T) {
