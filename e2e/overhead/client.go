@@ -18,7 +18,8 @@ import (
 
 const dummyKey = "sk-overhead-benchmark"
 
-// outcome is one request as the agent saw it.
+// outcome is one request as the agent saw it. The tests' agent is not used here:
+// it would build and parse JSON on the cores that are being measured.
 type outcome struct {
 	bytes int
 	// took ends with the reply or, in a stream, with its first text.

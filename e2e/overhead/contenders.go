@@ -89,7 +89,7 @@ func onlyLoopback() bool {
 }
 
 func bareCommand(b *bench, in *instance) (launch, error) {
-	return launch{argv: []string{filepath.Join(b.programs, "bare"), in.address, b.upstream.address}, readyPath: "/readyz"}, nil
+	return launch{argv: []string{filepath.Join(b.programs, "bare"), in.address, b.upstream.server.Addr}, readyPath: "/readyz"}, nil
 }
 
 func stateproxyCommand(b *bench, in *instance) (l launch, err error) {
@@ -141,7 +141,7 @@ func nginxCommand(b *bench, in *instance) (launch, error) {
 	}
 	config := filepath.Join(in.dir, "nginx.conf")
 	return launch{argv: []string{"nginx", "-p", in.dir, "-e", "stderr", "-c", config}, readyPath: "/readyz"},
-		os.WriteFile(config, fmt.Appendf(nil, nginxConfig, user, b.upstream.address, in.address), 0o600)
+		os.WriteFile(config, fmt.Appendf(nil, nginxConfig, user, b.upstream.server.Addr, in.address), 0o600)
 }
 
 func portkeyCommand(b *bench, in *instance) (launch, error) {

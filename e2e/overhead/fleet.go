@@ -28,7 +28,7 @@ type instance struct {
 
 func (b *bench) start(c contender) (*instance, error) {
 	in := &instance{
-		contender: c, address: b.upstream.address, text: &reader{corpus: b.corpus},
+		contender: c, address: b.upstream.server.Addr, text: &reader{corpus: b.corpus},
 		client: &http.Client{Timeout: patience, Transport: &http.Transport{DisableCompression: true}},
 	}
 	if c.command == nil {

@@ -7,12 +7,13 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/stateproxy/stateproxy/internal/sim/loopback"
 )
 
 type message struct {
@@ -53,28 +54,22 @@ func newPatch(notes int) string {
 
 // upstream is a scripted model that never parses a request, so that 10 MB cost it one copy.
 type upstream struct {
-	server  *http.Server
-	address string
+	server *http.Server
 	// script is what the next streams follow.
 	script atomic.Pointer[script]
 	folds  sync.Map
 }
 
-func startUpstream() (*upstream, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	u := &upstream{address: l.Addr().String()}
+func startUpstream() (u *upstream, err error) {
+	u = &upstream{}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
 	routes.HandleFunc("POST /v1/chat/completions", u.complete)
-	u.server = &http.Server{Handler: routes}
-	go func() { _ = u.server.Serve(l) }()
-	return u, nil
+	u.server, err = loopback.Serve(routes)
+	return u, err
 }
 
-func (u *upstream) baseURL() string { return "http://" + u.address + "/v1" }
+func (u *upstream) baseURL() string { return "http://" + u.server.Addr + "/v1" }
 
 // foldsFor counts the calls that a contender has made on its own.
 func (u *upstream) foldsFor(name string) *atomic.Int64 {

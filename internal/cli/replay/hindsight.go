@@ -7,6 +7,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/sim/promptcache"
 	"github.com/stateproxy/stateproxy/skills"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
@@ -74,7 +75,7 @@ func (p *planner) extend(s *stage, n int) baseline.Usage {
 
 // change is the fold that leads from one stage to the next, and the first call after it.
 func (p *planner) change(from, to *stage) (fold, call baseline.Usage) {
-	before, common := p.prompt(from, to.after), commonPrefix(from.notes, to.notes)
+	before, common := p.prompt(from, to.after), promptcache.CommonPrefix(from.notes, to.notes)
 	if _, known := to.heads[common]; !known {
 		to.heads[common] = tokenize.Count(to.notes[:common])
 	}

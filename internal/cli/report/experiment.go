@@ -12,7 +12,7 @@ import (
 
 // Experiment writes the totals, the comparison and the verdict.
 func Experiment(w io.Writer, e *baseline.Experiment) error {
-	if err := display.Table(w, append([][]string{{"Sessions", count(e.Sessions)}}, totalsRows(&e.Totals)...)); err != nil {
+	if err := display.Table(w, append([][]string{{"Sessions", count(e.Sessions)}}, TotalsRows(&e.Totals)...)); err != nil {
 		return err
 	}
 	if e.Sessions == e.LeftOut {

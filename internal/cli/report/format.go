@@ -51,8 +51,8 @@ func outcome(o *baseline.Outcome) string {
 func integer(n int64) string   { return strconv.FormatInt(n, 10) }
 func decimal(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
-// totalsRows are label and value.
-func totalsRows(t *baseline.Totals) [][]string {
+// TotalsRows gives steps, tokens and savings as rows of label and value.
+func TotalsRows(t *baseline.Totals) [][]string {
 	s := t.Savings()
 	saved := span(s.Share, percent) + " of the bill"
 	if s.USD != nil {

@@ -66,7 +66,7 @@ func Session(w io.Writer, d *operator.Detail) error {
 			rows = append(rows, row)
 		}
 	}
-	rows = append(rows, totalsRows(&d.Totals)...)
+	rows = append(rows, TotalsRows(&d.Totals)...)
 	rows = append(rows, []string{"State", cmp.Or(d.StateError, fmt.Sprintf("covers %d exchanges", d.Watermark))})
 	if err := display.Table(w, rows); err != nil || d.StateError != "" {
 		return err

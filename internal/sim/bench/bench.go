@@ -15,7 +15,6 @@ import (
 	"slices"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/skills"
 )
 
@@ -188,14 +187,6 @@ func (b *bench) budgetFor(t *trial) int {
 }
 
 func (b *bench) paused(t *trial) bool { return !t.Done && b.StopAt > 0 && len(t.Curve) >= b.StopAt }
-
-// upstream gives each trial its own scripted provider, and so an empty cache.
-func (b *bench) upstream(hosts *loopback) (string, error) {
-	if b.Upstream != "" {
-		return b.Upstream, nil
-	}
-	return hosts.serve(scripted.New(b.settings.environment().player(), scripted.Options{Cache: scripted.CacheReported}))
-}
 
 // suspend saves the progress after a failure, and says how to go on.
 func (b *bench) suspend(ctx context.Context, cause error) error {

@@ -15,6 +15,8 @@ import (
 	"github.com/stateproxy/stateproxy/envs"
 	"github.com/stateproxy/stateproxy/internal/operator"
 	"github.com/stateproxy/stateproxy/internal/sim/agent"
+	"github.com/stateproxy/stateproxy/internal/sim/loopback"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/skills"
 )
@@ -99,25 +101,29 @@ func (p *player) connect(ctx context.Context) (stop func(), err error) {
 	if p.store, err = restoreStore(ctx, p.Checkpoints); err != nil {
 		return nil, fmt.Errorf("the snapshot is damaged: %w; start again with --fresh", err)
 	}
-	var hosts loopback
-	if p.proxy, err = p.newProxy(&hosts); err != nil {
-		hosts.close()
-		return nil, err
+	upstream := p.Upstream
+	stopProvider := func() error { return nil }
+	if upstream == "" {
+		// Each trial has its own scripted provider, and so an empty cache.
+		provider, err := loopback.Serve(scripted.New(p.settings.environment().player(), scripted.Options{Cache: scripted.CacheReported}))
+		if err != nil {
+			return nil, err
+		}
+		upstream, stopProvider = "http://"+provider.Addr+"/v1", provider.Close
 	}
-	stop = func() {
-		hosts.close()
-		// A fold is under way only if its step was interrupted, and so does not count.
-		ended, end := context.WithCancel(ctx)
-		end()
-		_ = p.proxy.Close(ended)
+	if p.proxy, err = p.newProxy(upstream); err != nil {
+		return nil, errors.Join(err, stopProvider())
 	}
-	address, err := hosts.serve(p.proxy)
+	// A fold is under way only if its step was interrupted, and so does not count.
+	ended, end := context.WithCancel(ctx)
+	end()
+	front, err := loopback.Serve(p.proxy)
 	if err != nil {
-		stop()
-		return nil, err
+		return nil, errors.Join(err, stopProvider(), p.proxy.Close(ended))
 	}
+	stop = func() { _ = errors.Join(stopProvider(), front.Close(), p.proxy.Close(ended)) }
 	p.agent = &agent.Agent{
-		BaseURL: address, Key: p.Key, Model: p.Model, Text: p.settings.Text, Extra: p.Request,
+		BaseURL: "http://" + front.Addr + "/v1", Key: p.Key, Model: p.Model, Text: p.settings.Text, Extra: p.Request,
 		Header: http.Header{tenantHeader: {sessionName}, "X-Stateproxy-Session": {sessionName}},
 	}
 	if p.arm.rival != nil {
@@ -129,11 +135,7 @@ func (p *player) connect(ctx context.Context) (stop func(), err error) {
 	return stop, nil
 }
 
-func (p *player) newProxy(hosts *loopback) (*proxy.Proxy, error) {
-	upstream, err := p.upstream(hosts)
-	if err != nil {
-		return nil, err
-	}
+func (p *player) newProxy(upstream string) (*proxy.Proxy, error) {
 	config := proxy.Config{
 		Route: proxy.Route{
 			Upstream: upstream, Mode: p.arm.mode, Skill: p.skill.Name, Keep: p.settings.Keep, Prices: &p.prices,

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/stateproxy/stateproxy/envs"
 	"github.com/stateproxy/stateproxy/envs/warehouse"
 	"github.com/stateproxy/stateproxy/internal/sim/agent"
+	"github.com/stateproxy/stateproxy/internal/sim/loopback"
 	"github.com/stateproxy/stateproxy/internal/sim/players"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/proxy"
@@ -81,12 +81,12 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 	}
 	result := &Result{Scripted: o.Upstream == "", Steps: o.Steps, Seed: o.Seed, Keep: keep}
 	if result.Scripted {
-		address, stop, err := listen(scripted.New(players.Warehouse(), scripted.Options{}))
+		server, err := loopback.Serve(scripted.New(players.Warehouse(), scripted.Options{}))
 		if err != nil {
 			return nil, err
 		}
-		defer stop()
-		o.Upstream, o.Model, o.Key = address+"/v1", scriptedModel, ""
+		defer stop(server)
+		o.Upstream, o.Model, o.Key = "http://"+server.Addr+"/v1", scriptedModel, ""
 	}
 	result.Model = o.Model
 	for _, mode := range []proxy.Mode{proxy.ModeOff, proxy.ModeStep} {
@@ -147,12 +147,12 @@ func (o Options) play(ctx context.Context, mode proxy.Mode) (Arm, error) {
 }
 
 func (o Options) drive(ctx context.Context, p *proxy.Proxy, mode proxy.Mode, world envs.World) error {
-	address, stop, err := listen(p)
+	server, err := loopback.Serve(p)
 	if err != nil {
 		return err
 	}
-	defer stop()
-	a := agent.Agent{BaseURL: fmt.Sprintf("%s/with/session=demo-%s/v1", address, mode), Key: o.Key, Model: o.Model}
+	defer stop(server)
+	a := agent.Agent{BaseURL: fmt.Sprintf("http://%s/with/session=demo-%s/v1", server.Addr, mode), Key: o.Key, Model: o.Model}
 	for run := a.Start(world); !world.Done(); {
 		if _, err := a.Step(ctx, world, run); err != nil {
 			return err
@@ -164,22 +164,13 @@ func (o Options) drive(ctx context.Context, p *proxy.Proxy, mode proxy.Mode, wor
 	return nil
 }
 
-// listen serves on a free loopback port. stop waits for handlers to return.
-func listen(handler http.Handler) (address string, stop func(), err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", nil, fmt.Errorf("cannot listen on the loopback address: %w", err)
+// stop waits for the server's handlers to return.
+func stop(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		_ = server.Close()
 	}
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
-	// If serving fails, so do the requests, and they report it.
-	go func() { _ = server.Serve(listener) }()
-	return "http://" + listener.Addr().String(), func() {
-		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close()
-		}
-	}, nil
 }
 
 type callLog struct {

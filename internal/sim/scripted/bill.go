@@ -2,10 +2,9 @@ package scripted
 
 import (
 	"maps"
-	"slices"
-	"strings"
 	"sync"
 
+	"github.com/stateproxy/stateproxy/internal/sim/promptcache"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
 
@@ -21,9 +20,6 @@ const (
 	// CacheUnreported caches and bills, but leaves the counts out of usage.
 	CacheUnreported
 )
-
-// minCached is the shortest prefix that is cached, in tokens.
-const minCached = 1024
 
 // Usage counts calls and tokens. Prompt includes Cached and Written.
 type Usage struct {
@@ -77,11 +73,8 @@ func (u *Upstream) Bill() Bill {
 
 func (u *Upstream) charge(r *Request, reply Reply) Usage {
 	usage := Usage{Calls: 1, Prompt: int64(r.PromptTokens), Output: int64(outputTokens(reply))}
-	if u.options.Cache != CacheAbsent && r.PromptTokens >= minCached {
-		if shared := u.cache.add(r); shared >= minCached {
-			usage.Cached = int64(shared)
-		}
-		usage.Written = usage.Prompt - usage.Cached
+	if u.options.Cache != CacheAbsent && r.PromptTokens >= promptcache.Least {
+		usage.Cached, usage.Written = promptcache.Bill(r.PromptTokens, u.cache.add(r))
 	}
 	account := Account{r.Credential, r.Purpose}
 	u.mu.Lock()
@@ -101,51 +94,21 @@ func outputTokens(reply Reply) int {
 	return n
 }
 
-// promptCache is a trie of segments.
 type promptCache struct {
 	mu   sync.Mutex
-	root cacheNode
-}
-
-type cacheNode struct {
-	text string
-	// children is sorted, so the best partial match is next to where a new
-	// child belongs.
-	children []*cacheNode
+	root promptcache.Node
 }
 
 // add stores a prompt, and returns how many of its first tokens were there.
 func (c *promptCache) add(r *Request) (shared int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	node, _ := c.root.descend(segment{text: r.Credential + "\x00" + r.Model})
-	node, shared = node.descend(r.toolText)
+	node, _ := c.root.Descend(r.Credential+"\x00"+r.Model, 0)
+	node, shared = node.Descend(r.toolText.text, r.toolText.tokens)
 	for _, it := range r.items {
 		var n int
-		node, n = node.descend(it.segment)
+		node, n = node.Descend(it.text, it.tokens)
 		shared += n
 	}
 	return shared
-}
-
-// descend finds or adds the child for s, and says how many tokens of s matched.
-func (n *cacheNode) descend(s segment) (*cacheNode, int) {
-	i, found := slices.BinarySearchFunc(n.children, s.text, func(c *cacheNode, text string) int { return strings.Compare(c.text, text) })
-	if found {
-		return n.children[i], s.tokens
-	}
-	common := 0
-	for _, neighbour := range n.children[max(i-1, 0):min(i+1, len(n.children))] {
-		common = max(common, commonPrefix(neighbour.text, s.text))
-	}
-	n.children = slices.Insert(n.children, i, &cacheNode{text: s.text})
-	return n.children[i], min(tokenize.Count(s.text[:common]), s.tokens)
-}
-
-func commonPrefix(a, b string) int {
-	n := 0
-	for n < len(a) && n < len(b) && a[n] == b[n] {
-		n++
-	}
-	return n
 }
