@@ -21,9 +21,16 @@ func liveUpstream(t *testing.T) string {
 	if url := os.Getenv("LIVE_UPSTREAM"); url != "" {
 		return url
 	}
-	address := freeAddress(t)
+	// The script is told its port, so one is found and given up first.
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	must(t, listener.Close())
+	address := listener.Addr().String()
 	_, port, _ := net.SplitHostPort(address)
-	start(t, exec.Command("../scripts/serve-model", "--port", port), "http://"+address+"/health", 2*time.Minute)
+	start(t, exec.Command("../scripts/serve-model", "--port", port), 2*time.Minute, func(string) bool {
+		response, err := http.Get("http://" + address + "/health")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
 	return "http://" + address + "/v1"
 }
 

@@ -1,14 +1,14 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -31,19 +31,26 @@ func serve(t *testing.T, upstream http.Handler, flags ...string) server {
 
 func serveURL(t *testing.T, upstream string, flags ...string) server {
 	t.Helper()
-	binary := program.Path(t)
-	address, admin := freeAddress(t), freeAddress(t)
-	cmd := exec.Command(binary, append([]string{"serve", "--upstream", upstream, "--listen", address, "--admin-listen", admin}, flags...)...)
+	cmd := exec.Command(program.Path(t), append([]string{"serve", "--upstream", upstream, "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"}, flags...)...)
 	cmd.Env = []string{"HOME=" + t.TempDir()} // The default store goes there.
-	start(t, cmd, "http://"+address+"/readyz", 30*time.Second)
-	return server{"http://" + address, "http://" + admin}
+	urls := readyLine.FindStringSubmatch(start(t, cmd, 30*time.Second, readyLine.MatchString))
+	return server{urls[1], urls[2]}
 }
 
-// start runs a server until the test ends, and waits for its ready URL.
-func start(t *testing.T, cmd *exec.Cmd, readyURL string, patience time.Duration) {
+var readyLine = regexp.MustCompile(`OPENAI_BASE_URL=(\S+?)/v1.*console(?:=|":")([^\s"]*).*\n`)
+
+// start runs a server until the test ends, and returns its log once it is ready.
+func start(t *testing.T, cmd *exec.Cmd, patience time.Duration, ready func(log string) bool) string {
 	t.Helper()
-	var log bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &log, &log
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(t, err)
+	defer file.Close()
+	log := func() string {
+		text, err := os.ReadFile(file.Name())
+		must(t, err)
+		return string(text)
+	}
+	cmd.Stdout, cmd.Stderr = file, file
 	must(t, cmd.Start())
 	running, exited := context.WithCancelCause(context.Background())
 	go func() { exited(cmd.Wait()) }()
@@ -51,18 +58,15 @@ func start(t *testing.T, cmd *exec.Cmd, readyURL string, patience time.Duration)
 		_ = cmd.Process.Kill() // It may have exited already.
 		<-running.Done()
 		if t.Failed() {
-			t.Logf("%s logged:\n%s", filepath.Base(cmd.Path), tail(log.String()))
+			t.Logf("%s logged:\n%s", filepath.Base(cmd.Path), tail(log()))
 		}
 	})
-	for deadline := time.Now().Add(patience); running.Err() == nil && time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if response, err := http.Get(readyURL); err == nil {
-			response.Body.Close()
-			if response.StatusCode == http.StatusOK {
-				return
-			}
+	for deadline := time.Now().Add(patience); !ready(log()); time.Sleep(20 * time.Millisecond) {
+		if running.Err() != nil || time.Now().After(deadline) {
+			t.Fatalf("%s did not become ready: %v", cmd, context.Cause(running))
 		}
 	}
-	t.Fatalf("%s did not become ready: %v", cmd, context.Cause(running))
+	return log()
 }
 
 // chat posts a request, and returns the reply and its X-Stateproxy-Action.
@@ -87,14 +91,6 @@ func listen(t *testing.T, handler http.Handler) string {
 	s := httptest.NewServer(handler)
 	t.Cleanup(s.Close)
 	return s.URL
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 func must(t *testing.T, err error) {

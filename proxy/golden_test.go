@@ -14,6 +14,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -153,18 +154,18 @@ var conversations = map[string]conversation{
 // After a change that is meant, run: go test ./proxy -run Golden -update
 func TestGoldenUpstreamRequests(t *testing.T) {
 	for name, c := range conversations {
-		for _, protocol := range []string{"chat", "responses"} {
-			t.Run(name+"."+protocol, func(t *testing.T) {
+		for _, protocol := range testagent.Protocols {
+			t.Run(name+"."+protocol.String(), func(t *testing.T) {
 				t.Parallel()
 				transcript := c.play(t, protocol)
 				equal(t, "the transcript shows "+c.shows, strings.Contains(transcript, c.shows), true)
-				golden.Assert(t, transcript, "golden/"+name+"."+protocol+".txt")
+				golden.Assert(t, transcript, "golden/"+name+"."+protocol.String()+".txt")
 			})
 		}
 	}
 }
 
-func (c conversation) play(t *testing.T, protocol string) string {
+func (c conversation) play(t *testing.T, protocol testagent.Protocol) string {
 	var sent recorder
 	config := proxy.Config{Route: c.route, Transport: &sent}
 	if c.skill != nil {
@@ -175,7 +176,7 @@ func (c conversation) play(t *testing.T, protocol string) string {
 		r.use(c.model)
 	}
 	a := r.agent("a")
-	a.responses = protocol == "responses"
+	a.protocol = protocol
 	a.header.Set("X-Stateproxy-Session", "golden")
 	if c.agent != nil {
 		c.agent(a)

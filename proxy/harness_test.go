@@ -16,8 +16,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/session/memory"
 )
@@ -166,16 +169,18 @@ func diligent(r *scripted.Request) scripted.Reply { return r.WithPatch(act(r), f
 
 type object = map[string]any
 
-// agent resends its whole history, and plants a fact in every observation.
+// agent plants a fact in every observation. It keeps the test agent's history as
+// decoded turns, which tests edit and fork.
 type agent struct {
 	rig *rig
 	url string
 	// name marks its facts.
-	name, key, system       string
-	text, stream, responses bool
-	padding                 int
-	header                  http.Header
-	extra                   object
+	name, key, system string
+	protocol          testagent.Protocol
+	text, stream      bool
+	padding           int
+	header            http.Header
+	extra             object
 
 	// turns holds the messages of the task, and then of each exchange.
 	turns   [][]object
@@ -187,7 +192,7 @@ type agent struct {
 
 func (r *rig) agent(name string) *agent {
 	return &agent{
-		rig: r, url: r.url, name: name, key: "sk-test-0123456789abcdef", system: "You explore.", header: http.Header{}, extra: object{},
+		rig: r, url: r.url, protocol: testagent.Chat, name: name, key: "sk-test-0123456789abcdef", system: "You explore.", header: http.Header{}, extra: object{},
 		turns: [][]object{{{"role": "user", "content": "hi"}}},
 	}
 }
@@ -199,24 +204,41 @@ func (a *agent) fork(name string, exchanges int) *agent {
 	return &b
 }
 
-func (a *agent) body() []byte {
-	body := object{"model": "test-model", "stream": a.stream}
-	messages := append([]object{{"role": "system", "content": a.system}}, slices.Concat(a.turns...)...)
-	function := object{"name": "look", "parameters": object{"type": "object", "properties": object{"at": object{"type": "string"}}}}
-	tool := object{"type": "function", "function": function}
-	if a.responses {
-		function["type"], tool, body["input"], body["store"] = "function", function, messages, false
-	} else if body["messages"] = messages; a.stream {
-		body["stream_options"] = object{"include_usage": true}
-	}
+// client is the test agent for the next request.
+func (a *agent) client() *testagent.Agent {
+	client := &testagent.Agent{Protocol: a.protocol, Model: "test-model", Stream: a.stream, Header: a.header.Clone(), Fields: a.protocol.UsualFields(a.stream)}
+	client.Header.Set("Authorization", "Bearer "+a.key)
 	if !a.text {
-		body["tools"] = []object{tool}
+		client.Tools = []string{a.protocol.Function(`"name":"look","parameters":{"properties":{"at":{"type":"string"}},"type":"object"}`)}
+	}
+	return client
+}
+
+func encoded(message object) string {
+	text, _ := json.Marshal(message)
+	return string(text)
+}
+
+func decoded(message string) (fields object) {
+	_ = json.Unmarshal([]byte(message), &fields)
+	return fields
+}
+
+// body has its members sorted, and extra may replace any of them.
+func (a *agent) body() []byte {
+	client := a.client()
+	client.History = []string{encoded(object{"role": "system", "content": a.system})}
+	for _, message := range slices.Concat(a.turns...) {
+		client.History = append(client.History, encoded(message))
+	}
+	body := object{}
+	for name, value := range gjson.Parse(client.Body()).ForEach {
+		body[name.Str] = json.RawMessage(value.Raw)
 	}
 	for name, value := range a.extra {
 		body[name] = value
 	}
-	encoded, _ := json.Marshal(body)
-	return encoded
+	return []byte(encoded(body))
 }
 
 type answer struct {
@@ -229,15 +251,8 @@ type answer struct {
 }
 
 func (a *agent) post(ctx context.Context) (*http.Response, error) {
-	path := "/v1/chat/completions"
-	if a.responses {
-		path = "/v1/responses"
-	}
 	a.sent = a.body()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, a.url+path, bytes.NewReader(a.sent))
-	request.Header = a.header.Clone()
-	request.Header.Set("Authorization", "Bearer "+a.key)
-	return http.DefaultClient.Do(request)
+	return a.client().Post(ctx, a.url+a.protocol.Path(), string(a.sent))
 }
 
 func (a *agent) ask() answer {
@@ -262,56 +277,11 @@ func (a *agent) ask() answer {
 }
 
 func (a *agent) parse(raw []byte) (items []object, whole bool) {
-	type event struct {
-		Type     string
-		Error    any
-		Output   []object
-		Response struct{ Output []object }
-		Choices  []struct {
-			Message object
-			Finish  string `json:"finish_reason"`
-			Delta   struct {
-				Content string
-				Calls   []object `json:"tool_calls"`
-			}
-		}
+	read, err := a.client().Read(string(raw))
+	for _, item := range read {
+		items = append(items, decoded(item.Raw))
 	}
-	if !a.stream {
-		var e event
-		if json.Unmarshal(raw, &e) != nil {
-			return nil, false
-		}
-		if a.responses {
-			return e.Output, true
-		}
-		return []object{e.Choices[0].Message}, true
-	}
-	message, calls, text := object{"role": "assistant"}, []any{}, ""
-	for line := range strings.Lines(string(raw)) {
-		var e event
-		if data, ok := strings.CutPrefix(line, "data: "); !ok || json.Unmarshal([]byte(data), &e) != nil {
-			continue
-		}
-		if e.Error != nil || e.Type == "response.completed" {
-			return e.Response.Output, e.Error == nil
-		}
-		for _, choice := range e.Choices {
-			text, whole = text+choice.Delta.Content, whole || choice.Finish != ""
-			for _, delta := range choice.Delta.Calls {
-				index := int(delta["index"].(float64))
-				if delete(delta, "index"); index == len(calls) {
-					calls = append(calls, delta)
-					continue
-				}
-				function := calls[index].(object)["function"].(object)
-				function["arguments"] = function["arguments"].(string) + delta["function"].(object)["arguments"].(string)
-			}
-		}
-	}
-	if message["content"] = text; len(calls) > 0 {
-		message["tool_calls"] = calls
-	}
-	return []object{message}, whole
+	return items, err == nil
 }
 
 func (a *agent) observation() string {
@@ -322,17 +292,12 @@ func (a *agent) observation() string {
 // accept adds a reply to the history, with an observation for each call.
 func (a *agent) accept(got answer) {
 	turn := slices.Clone(got.items)
+	var items []gjson.Result
 	for _, item := range got.items {
-		calls, _ := item["tool_calls"].([]any)
-		for _, call := range calls {
-			turn = append(turn, object{"role": "tool", "tool_call_id": call.(object)["id"], "content": a.observation()})
-		}
-		if item["type"] == "function_call" {
-			turn = append(turn, object{"type": "function_call_output", "call_id": item["call_id"], "output": a.observation()})
-		}
+		items = append(items, gjson.Parse(encoded(item)))
 	}
-	if len(turn) == len(got.items) {
-		turn = append(turn, object{"role": "user", "content": a.observation()})
+	for _, message := range a.client().Answer(items, a.observation) {
+		turn = append(turn, decoded(message))
 	}
 	a.turns = append(a.turns, turn)
 }
@@ -376,15 +341,18 @@ func (a *agent) checkFacts() {
 
 // shapes runs a test for each kind of agent.
 func shapes(t *testing.T, test func(t *testing.T, shape func(*agent) *agent)) {
-	for i := range 8 {
-		responses, text, stream := i&4 != 0, i&2 != 0, i&1 != 0
-		t.Run(fmt.Sprintf("responses=%v,text=%v,stream=%v", responses, text, stream), func(t *testing.T) {
-			t.Parallel()
-			test(t, func(a *agent) *agent {
-				a.responses, a.text, a.stream = responses, text, stream
-				return a
-			})
-		})
+	for _, protocol := range testagent.Protocols {
+		for _, text := range []bool{false, true} {
+			for _, stream := range []bool{false, true} {
+				t.Run(fmt.Sprintf("%s,text=%v,stream=%v", protocol, text, stream), func(t *testing.T) {
+					t.Parallel()
+					test(t, func(a *agent) *agent {
+						a.protocol, a.text, a.stream = protocol, text, stream
+						return a
+					})
+				})
+			}
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -46,8 +47,8 @@ func TestAStreamStaysAliveOnlyWhileTheProxyHoldsIt(t *testing.T) {
 		"not before the upstream status": {slow: scripted.PurposeAgent, status: wait},
 		"not for a silent upstream":      {slow: scripted.PurposeAgent, stallAt: 1, silence: wait - 10*time.Second},
 	} {
-		for _, responses := range []bool{false, true} {
-			t.Run(fmt.Sprintf("%s,responses=%v", name, responses), func(t *testing.T) {
+		for _, protocol := range testagent.Protocols {
+			t.Run(fmt.Sprintf("%s,%s", name, protocol), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					upstream := scripted.New(func(q *scripted.Request) scripted.Reply {
 						reply := diligent(q)
@@ -64,20 +65,19 @@ func TestAStreamStaysAliveOnlyWhileTheProxyHoldsIt(t *testing.T) {
 					}
 					defer p.Close(t.Context())
 					a := (&rig{}).agent("a")
-					a.stream, a.responses = true, responses
+					a.stream, a.protocol = true, protocol
 					for range c.exchanges {
 						a.accept(answer{items: []object{{"role": "assistant", "content": "look"}}})
 					}
-					path := map[bool]string{false: "/v1/chat/completions", true: "/v1/responses"}[responses]
 					w := &timedRecorder{ResponseRecorder: httptest.NewRecorder(), start: time.Now()}
-					p.ServeHTTP(w, httptest.NewRequest(http.MethodPost, path, bytes.NewReader(a.body())))
+					p.ServeHTTP(w, httptest.NewRequest(http.MethodPost, protocol.Path(), bytes.NewReader(a.body())))
 
 					_, whole := a.parse(w.Body.Bytes())
 					equal(t, "whole", whole, true)
 					equal(t, "wait for the status", w.status, c.status)
 					equal(t, "longest silence", w.silence, c.silence)
 					equal(t, "comments", strings.Contains("\n"+w.Body.String(), "\n:"), false)
-					if responses {
+					if protocol == testagent.Responses {
 						equal(t, "opening events", strings.Count(w.Body.String(), "event: response.created"), 1)
 					}
 				})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/skills"
 )
@@ -202,7 +203,7 @@ func TestARefusedActionNeverReachesTheAgent(t *testing.T) {
 			r.use(cellar)
 			got := a.ask()
 			// A Responses stream has begun by then, so its error is an event.
-			equal(t, "refused by status", got.status == http.StatusUnprocessableEntity, !a.responses || !a.stream)
+			equal(t, "refused by status", got.status == http.StatusUnprocessableEntity, a.protocol != testagent.Responses || !a.stream)
 			equal(t, "delivered", got.whole, false)
 			contains(t, "error", got.raw, "It is flooded")
 			r.noRefusals()

@@ -16,6 +16,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -340,7 +341,9 @@ func TestNoFactIsLostWhateverGoesWrong(t *testing.T) {
 			r.use(unreliable(seed))
 			_, other := r.replica()
 			first := r.agent("a")
-			first.responses, first.text, first.padding = seed&1 != 0, seed&2 != 0, 150
+			protocols := len(testagent.Protocols)
+			first.protocol = testagent.Protocols[int(seed)%protocols]
+			first.text, first.padding = int(seed)/protocols%2 == 1, 150
 			agents, cut := []*agent{first}, false
 			for i := range 50 {
 				a := agents[len(agents)-1-random.IntN(min(2, len(agents)))]

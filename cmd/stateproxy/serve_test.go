@@ -35,8 +35,6 @@ func TestServeStopsWithTheCauseAndTheFix(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer taken.Close()
-	free, _ := net.Listen("tcp", "127.0.0.1:0")
-	_ = free.Close()
 	for flags, want := range map[string]string{
 		"--upstream=":                         "as in --upstream https://",
 		"--mode fast":                         "auto, step, off",
@@ -49,16 +47,34 @@ func TestServeStopsWithTheCauseAndTheFix(t *testing.T) {
 		"--listen " + taken.Addr().String():   "give --listen a free",
 		"--admin-listen 0.0.0.0:0":            "--admin-token",
 		"--listen 0.0.0.0:0 --upstream-key k": "--client-token",
-		"--upstream-key k --upstream-key-file serve.go":                    "give one",
-		"--tls-cert serve.go":                                              "--tls-key",
-		"--upstream-ca serve.go":                                           "no PEM certificate",
-		fmt.Sprintf("--listen %s --upstream http://%[1]s/v1", free.Addr()): "own address",
+		"--upstream-key k --upstream-key-file serve.go": "give one",
+		"--tls-cert serve.go":                           "--tls-key",
+		"--upstream-ca serve.go":                        "no PEM certificate",
 	} {
 		base := "serve --upstream http://127.0.0.1:1/v1 --store memory --listen 127.0.0.1:0 --admin-listen off "
 		if _, err := commandOutput(t, strings.Fields(base+flags)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: want an error with %q, got %v", flags, want, err)
 		}
 	}
+}
+
+// The port must be known beforehand, and another process may take it meanwhile.
+func TestServeRefusesItsOwnAddressAsTheUpstream(t *testing.T) {
+	for range 10 {
+		free, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = free.Close()
+		_, err = commandOutput(t, strings.Fields(fmt.Sprintf("serve --store memory --admin-listen off --listen %s --upstream http://%[1]s/v1", free.Addr()))...)
+		switch message := fmt.Sprint(err); {
+		case strings.Contains(message, "own address"):
+			return
+		case !strings.Contains(message, "give --listen a free"):
+			t.Fatalf("got %v", err)
+		}
+	}
+	t.Fatal("every port was taken")
 }
 
 // TestOperatorsReachALiveSession runs the shell commands against a session that the real proxy made.

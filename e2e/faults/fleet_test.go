@@ -16,6 +16,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/e2e/internal/rig"
 	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 )
 
 var span = flag.Int("span", 10, "steps that each session takes under each fault, and again after it")
@@ -72,7 +73,8 @@ func (c *cluster) newFleet(t *testing.T) *fleet {
 	f := &fleet{cluster: c}
 	for i := range sessions {
 		a := rig.NewAgent([]string{"step", "auto"}[i%2])
-		a.Client, a.Stream, a.Responses = c.client, i/2%2 == 0, i/4%2 == 0
+		a.Client, a.Stream = c.client, i/2%2 == 0
+		a.Protocol = testagent.Protocols[(i/4+1)%len(testagent.Protocols)]
 		f.agents = append(f.agents, a)
 	}
 	f.run(t, stage{steps: warmUp})

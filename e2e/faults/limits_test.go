@@ -154,8 +154,10 @@ func TestTheTimeForHeadersStartsWithTheirFirstByte(t *testing.T) {
 		"--tls-cert", rig.WriteFile(t, filepath.Join(dir, "cert"), certificate.PEM), "--tls-key", rig.WriteFile(t, filepath.Join(dir, "key"), certificate.KeyPEM))
 	trust := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "127.0.0.1"}
 	trust.RootCAs.AddCert(certificate.Pair.Leaf)
-	greeted := func() net.Conn {
-		connection := tls.Client(sendRaw(t, secure, ""), trust)
+	greeted := func(version uint16) net.Conn {
+		config := trust.Clone()
+		config.MaxVersion = version
+		connection := tls.Client(sendRaw(t, secure, ""), config)
 		if err := connection.HandshakeContext(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -164,13 +166,13 @@ func TestTheTimeForHeadersStartsWithTheirFirstByte(t *testing.T) {
 	spares := map[string]net.Conn{
 		"plain":                    sendRaw(t, plain, ""),
 		"before the TLS handshake": tls.Client(sendRaw(t, secure, ""), trust),
-		"after the TLS handshake":  greeted(),
+		"after the TLS handshake":  greeted(tls.VersionTLS13),
 	}
 	// A limit counted from the accept would now end the spares well before these.
+	// The spares' age is the subject, and a longer sleep does no harm.
 	time.Sleep(time.Second)
-	slow := map[string]net.Conn{"handshake": sendRaw(t, secure, "\x16\x03"), "headers under TLS": greeted()}
-	// Apart from the handshake's last bytes, so that the server sees them arrive.
-	time.Sleep(time.Second)
+	slow := map[string]net.Conn{"handshake": sendRaw(t, secure, "\x16\x03"), "headers under TLS": greeted(tls.VersionTLS12)}
+	// In TLS 1.2 the server speaks last, so it cannot read these with the handshake's bytes.
 	_, _ = io.WriteString(slow["headers under TLS"], openingLines)
 	for name, connection := range slow {
 		if _, err := io.ReadAll(connection); err != nil {

@@ -21,7 +21,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/stateproxy/stateproxy/internal/server/config"
-	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -38,29 +38,29 @@ func compress(encoding, text string) string {
 	return out.String()
 }
 
-func TestX11_CompressedRequests(t *testing.T) {
+func TestCompressedRequests(t *testing.T) {
 	for _, encoding := range []string{"gzip", "zstd"} {
-		eachMode(t, scripted.Responses, true, func(r *rig) {
+		eachMode(t, testagent.Responses, true, func(r *rig) {
 			r.config.MaxBody = 100_000
 			r.untilCut()
-			r.header.Set("Content-Encoding", encoding)
+			r.Header.Set("Content-Encoding", encoding)
 			r.encode = func(body string) string { return compress(encoding, body) }
 			r.play()
 			r.want(r.last().Header.Get("Content-Encoding") == "", "a plain body is labelled %s", encoding)
 
-			r.header.Set("X-Stateproxy-Mode", "off")
+			r.Header.Set("X-Stateproxy-Mode", "off")
 			r.post()
-			r.want(r.last().body == r.encode(r.request()) && r.last().Header.Get("Content-Encoding") == encoding, "an unchanged body was decoded")
+			r.want(r.last().body == r.encode(r.Body()) && r.last().Header.Get("Content-Encoding") == encoding, "an unchanged body was decoded")
 
-			r.params = []string{`"padding":"` + strings.Repeat(" ", 100_000) + `"`}
+			r.Fields = []string{`"padding":"` + strings.Repeat(" ", 100_000) + `"`}
 			r.want(r.post().StatusCode == http.StatusRequestEntityTooLarge, "the limit does not apply after decompression")
 		})
 	}
 }
 
-func TestS23_G5_CompressedReplies(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
-		r.header.Set("Accept-Encoding", "br, gzip")
+func TestCompressedReplies(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
+		r.Header.Set("Accept-Encoding", "br, gzip")
 		r.intercept = func(w http.ResponseWriter, s seen) bool {
 			plain := httptest.NewRecorder()
 			r.upstream.ServeHTTP(plain, s.Request)
@@ -84,13 +84,13 @@ func TestUpstreamPaths(t *testing.T) {
 		{"/v1beta/openai", "/v1/chat/completions", "/v1beta/openai/chat/completions"},
 		{"/team/a/api/v1", "/chat/completions", "/team/a/api/v1/chat/completions"},
 	} {
-		eachMode(t, scripted.Chat, true, func(r *rig) {
-			r.prefix, r.path, r.header = c.prefix, c.path, http.Header{"Api-Key": {"azure-key"}}
+		eachMode(t, testagent.Chat, true, func(r *rig) {
+			r.prefix, r.path, r.Header = c.prefix, c.path, http.Header{"Api-Key": {"azure-key"}}
 			r.play()
 			for _, s := range r.sent {
 				r.want(s.RequestURI == c.want && s.Header.Get("Api-Key") == "azure-key", "%s went to %s", c.path, s.RequestURI)
 			}
-			r.header.Set("Api-Key", "another-key")
+			r.Header.Set("Api-Key", "another-key")
 			r.step()
 			r.want(r.lastRow().ColdStart, "another api-key found this one's state")
 		})
@@ -100,11 +100,11 @@ func TestUpstreamPaths(t *testing.T) {
 func TestRotatingTokens(t *testing.T) {
 	for _, tenantHeader := range []string{"", "X-Team"} {
 		var log bytes.Buffer
-		r := newRig(t, variant{scripted.Chat, proxy.ModeAuto, false})
+		r := newRig(t, variant{testagent.Chat, proxy.ModeAuto, false})
 		r.config.TenantHeader, r.config.Logger = tenantHeader, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
-		r.header.Set("X-Team", "blue")
+		r.Header.Set("X-Team", "blue")
 		for i := range 12 {
-			r.header.Set("Authorization", fmt.Sprint("Bearer token-", i))
+			r.Header.Set("Authorization", fmt.Sprint("Bearer token-", i))
 			r.step()
 		}
 		lost := tenantHeader == ""
@@ -113,7 +113,7 @@ func TestRotatingTokens(t *testing.T) {
 }
 
 func TestUpstreamThatLeadsBack(t *testing.T) {
-	r := newRig(t, variant{scripted.Chat, proxy.ModeStep, true})
+	r := newRig(t, variant{testagent.Chat, proxy.ModeStep, true})
 	r.intercept = func(w http.ResponseWriter, s seen) bool {
 		if len(r.sent) < 5 {
 			r.proxy.ServeHTTP(w, s.Request)
@@ -141,7 +141,7 @@ func (r *rig) trust(caFile string) {
 }
 
 func TestPrivateCA(t *testing.T) {
-	r := newRig(t, variant{scripted.Chat, proxy.ModeAuto, true})
+	r := newRig(t, variant{testagent.Chat, proxy.ModeAuto, true})
 	server, caFile := r.privateUpstream()
 	r.config.Upstream = server.URL + "/v1"
 	got := r.post()
@@ -164,7 +164,7 @@ func TestHTTPSProxy(t *testing.T) {
 		}
 		return
 	}
-	r := newRig(t, variant{scripted.Chat, proxy.ModeAuto, true})
+	r := newRig(t, variant{testagent.Chat, proxy.ModeAuto, true})
 	server, caFile := r.privateUpstream()
 	var asked atomic.Value
 	t.Setenv("HTTPS_PROXY", listen(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 )
 
 // spec holds OpenAI's schemas, compiled as they are needed.
@@ -97,25 +98,25 @@ func (s *spec) check(r *rig, name, document string) {
 	}
 }
 
-var requestSchemas = map[scripted.Protocol]string{scripted.Chat: "CreateChatCompletionRequest", scripted.Responses: "CreateResponse"}
+var requestSchemas = map[testagent.Protocol]string{testagent.Chat: "CreateChatCompletionRequest", testagent.Responses: "CreateResponse"}
 
 // checkTraffic covers all that the proxy has sent, in both directions.
 func (s *spec) checkTraffic(r *rig) {
 	for _, request := range r.sent {
-		s.check(r, requestSchemas[r.api], request.body)
+		s.check(r, requestSchemas[r.Protocol], request.body)
 	}
 	for _, got := range r.replies {
 		switch {
 		case got.StatusCode != http.StatusOK:
 			s.check(r, "ErrorResponse", got.body)
-		case !r.stream && r.api == scripted.Chat:
+		case !r.Stream && r.Protocol == testagent.Chat:
 			s.check(r, "CreateChatCompletionResponse", got.body)
-		case !r.stream:
+		case !r.Stream:
 			s.check(r, "Response", got.body)
 		}
 		for _, e := range got.events {
 			switch {
-			case r.api == scripted.Responses:
+			case r.Protocol == testagent.Responses:
 				s.check(r, s.events[e.Get("type").Str], e.Raw)
 			case e.Get("error").Exists():
 				s.check(r, "ErrorResponse", e.Raw)
@@ -128,9 +129,9 @@ func (s *spec) checkTraffic(r *rig) {
 
 func TestOpenAPI(t *testing.T) {
 	s := loadSpec(t)
-	each(t, bothAPIs, func(r *rig) {
+	each(t, testagent.Protocols, func(r *rig) {
 		r.options.Cache, r.options.ChunkSize = scripted.CacheReported, 40
-		if r.stream {
+		if r.Stream {
 			r.config.FoldModel = "another" // for the flat form of a fold
 		}
 		r.act = mixed
@@ -143,15 +144,15 @@ func TestOpenAPI(t *testing.T) {
 		}
 		r.step()
 		r.act = func(*scripted.Request) scripted.Reply {
-			return scripted.Reply{Text: "Cut.", CutAt: 10, CutCleanly: r.stream}
+			return scripted.Reply{Text: "Cut.", CutAt: 10, CutCleanly: r.Stream}
 		}
 		r.post()
-		r.header.Set("X-Stateproxy-Mode", "unknown")
+		r.Header.Set("X-Stateproxy-Mode", "unknown")
 		r.post()
 		s.checkTraffic(r)
 
 		broken := strings.ReplaceAll(r.last().body, `"role":"user"`, `"role":"nobody"`)
-		r.want(!s.validate(r, requestSchemas[r.api], broken).IsValid(), "the schema accepts anything")
+		r.want(!s.validate(r, requestSchemas[r.Protocol], broken).IsValid(), "the schema accepts anything")
 	})
 	t.Logf("%d documents checked against %d schemas", s.checked, len(s.compiled))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/session/memory"
 )
@@ -16,20 +17,20 @@ import (
 // withBoundThinking begins after a cut, on an upstream that checks each block against its prefix.
 func withBoundThinking(t *testing.T, test func(*rig)) {
 	each(t, chatAPI, func(r *rig) {
-		r.options.Dialect, r.model = scripted.Claude, "claude-opus-5-5"
+		r.options.Dialect, r.Model = scripted.Claude, "claude-opus-5-5"
 		r.untilCut()
 		test(r)
 	})
 }
 
-func TestR1_R2_R3_R5_ThinkingAfterACut(t *testing.T) { withBoundThinking(t, (*rig).play) }
+func TestThinkingStaysValidAfterACut(t *testing.T) { withBoundThinking(t, (*rig).play) }
 
-func TestR4_R7_R8_ThinkingStaysWhileThePromptOnlyGrows(t *testing.T) {
-	r := newRig(t, variant{scripted.Chat, proxy.ModeAuto, false})
-	r.options.Dialect, r.model, r.config.FoldAfter = scripted.Claude, "claude-opus-5-5", 1500
+func TestThinkingStaysWhileThePromptOnlyGrows(t *testing.T) {
+	r := newRig(t, variant{testagent.Chat, proxy.ModeAuto, false})
+	r.options.Dialect, r.Model, r.config.FoldAfter = scripted.Claude, "claude-opus-5-5", 1500
 	r.untilCut()
 	blocks := r.step().items[0].Get("thinking_blocks").Raw
-	r.history[0] = `{"content":[{"type":"text","text":"Be brief.","cache_control":{"type":"ephemeral"}}],"role":"system"}`
+	r.History[0] = `{"content":[{"type":"text","text":"Be brief.","cache_control":{"type":"ephemeral"}}],"role":"system"}`
 	r.step()
 	r.wantIn(r.last().body, blocks)
 	r.wantAccepted()
@@ -50,14 +51,14 @@ func (r *rig) recallOnce(reasoning string) {
 	r.act = readNext
 }
 
-func TestR3_ThinkingAfterARecall(t *testing.T) {
+func TestThinkingStaysValidAfterARecall(t *testing.T) {
 	withBoundThinking(t, func(r *rig) {
 		r.recallOnce("")
 		r.play()
 	})
 }
 
-func TestR5_ThinkingThroughAPause(t *testing.T) {
+func TestThinkingStaysValidThroughAPause(t *testing.T) {
 	withBoundThinking(t, func(r *rig) {
 		r.setPaused(true)
 		for range 3 {
@@ -68,7 +69,7 @@ func TestR5_ThinkingThroughAPause(t *testing.T) {
 	})
 }
 
-func TestR1_ThinkingAfterTheStoreIsLost(t *testing.T) {
+func TestThinkingAfterTheStoreIsLost(t *testing.T) {
 	withBoundThinking(t, func(r *rig) {
 		r.step()
 		r.config.Store = memory.New(time.Hour)
@@ -80,12 +81,12 @@ func TestR1_ThinkingAfterTheStoreIsLost(t *testing.T) {
 	})
 }
 
-func TestR6_TheAgentsBindingOptionsPassThrough(t *testing.T) {
+func TestTheAgentsBindingOptionsPassThrough(t *testing.T) {
 	withBoundThinking(t, func(r *rig) {
-		r.header.Set("Anthropic-Beta", "thinking-binding-controls-2026-08-01")
-		r.params = []string{`"thinking":{"block_binding":{"prefix_mismatch_behavior":"drop_block"}}`}
+		r.Header.Set("Anthropic-Beta", "thinking-binding-controls-2026-08-01")
+		r.Fields = []string{`"thinking":{"block_binding":{"prefix_mismatch_behavior":"drop_block"}}`}
 		r.step()
-		r.wantIn(r.last().body+r.last().Header.Get("Anthropic-Beta"), r.params[0], "binding-controls")
+		r.wantIn(r.last().body+r.last().Header.Get("Anthropic-Beta"), r.Fields[0], "binding-controls")
 	})
 }
 
@@ -104,15 +105,15 @@ func (r *rig) carrying(name, value string) (carried, kept int) {
 	return carried, kept
 }
 
-func TestR9_R10_EarlierClaudeKeepsItsThinking(t *testing.T) {
+func TestEarlierClaudeKeepsItsThinking(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
-		r.model = "anthropic/claude-sonnet-4.5"
+		r.Model = "anthropic/claude-sonnet-4.5"
 		carried, kept := r.carrying("thinking_blocks", `[{"type":"redacted_thinking","data":"x"},{"type":"thinking","thinking":"","signature":"s"}]`)
 		r.want(carried == kept && kept > 0, "%d of %d replies kept their thinking", carried, kept)
 	})
 }
 
-func TestR19_R20_OpenRouterDetails(t *testing.T) {
+func TestOpenRouterDetails(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		carried, kept := r.carrying("reasoning_details", `[{"type":"reasoning.encrypted","id":"CALL","format":"google-gemini-v1","data":"x"}]`)
 		r.want(carried == kept && kept > 0, "%d of %d replies kept Gemini's details", carried, kept)
@@ -123,7 +124,7 @@ func TestR19_R20_OpenRouterDetails(t *testing.T) {
 	})
 }
 
-func TestR14_R15_GeminiSignaturesSurviveARecall(t *testing.T) {
+func TestGeminiSignaturesSurviveARecall(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		r.options.Dialect = scripted.Gemini
 		r.untilCut()

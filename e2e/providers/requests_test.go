@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -24,32 +25,50 @@ func mixed(q *scripted.Request) scripted.Reply {
 // underDialect leaves the judging to the scripted upstream, which refuses a request that breaks a rule.
 func underDialect(t *testing.T, dialect scripted.Dialect) {
 	each(t, chatAPI, func(r *rig) {
-		r.options.Dialect, r.model = dialect, "claude-opus-5-5"
+		r.options.Dialect, r.Model = dialect, "claude-opus-5-5"
 		r.act = func(q *scripted.Request) scripted.Reply {
 			reply := mixed(q)
-			reply.Reasoning = "" // Mistral and Groq would refuse its echo.
+			reply.Reasoning = "One more."
+			if dialect&(scripted.Mistral|scripted.Groq) != 0 {
+				reply.Reasoning = "" // they would refuse its echo
+			}
 			return reply
 		}
 		r.play()
 	})
 }
 
-func TestO1_O2_O4_O5_O12_ResultsStayWithTheirCalls(t *testing.T) { underDialect(t, 0) }
-func TestO8_O14_T3_ClaudeOrder(t *testing.T)                     { underDialect(t, scripted.Claude) }
-func TestO11_O15_R11_R12_GeminiOrderAndSignatures(t *testing.T)  { underDialect(t, scripted.Gemini) }
-func TestO16_O17_T1_R21_P14_Mistral(t *testing.T)                { underDialect(t, scripted.Mistral) }
-func TestO18_O22_RolesAlternate(t *testing.T)                    { underDialect(t, scripted.Alternating) }
-func TestO19_O20_P16_QwenTemplate(t *testing.T)                  { underDialect(t, scripted.Qwen) }
-func TestO25_R16_R17_DeepSeek(t *testing.T)                      { underDialect(t, scripted.DeepSeek) }
-func TestP8_R21_Groq(t *testing.T)                               { underDialect(t, scripted.Groq) }
-func TestP15_Gateway(t *testing.T)                               { underDialect(t, scripted.Gateway) }
+func TestResultsStayWithTheirCalls(t *testing.T)       { underDialect(t, 0) }
+func TestClaudeAcceptsEveryRequest(t *testing.T)       { underDialect(t, scripted.Claude) }
+func TestGeminiAcceptsEveryRequest(t *testing.T)       { underDialect(t, scripted.Gemini) }
+func TestMistralAcceptsEveryRequest(t *testing.T)      { underDialect(t, scripted.Mistral) }
+func TestRolesAlternate(t *testing.T)                  { underDialect(t, scripted.Alternating) }
+func TestQwenAcceptsEveryRequest(t *testing.T)         { underDialect(t, scripted.Qwen) }
+func TestGroqAcceptsEveryRequest(t *testing.T)         { underDialect(t, scripted.Groq) }
+func TestAnOldGatewayAcceptsEveryRequest(t *testing.T) { underDialect(t, scripted.Gateway) }
 
-func TestO6_O7_O9_O10_O13_O21_NoMessageIsAddedAndNoResultChanged(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
+func TestDeepSeekGetsItsReasoningBack(t *testing.T) {
+	underDialect(t, scripted.DeepSeek)
+	for _, reasoning := range []string{"", "One more."} {
+		each(t, chatAPI, func(r *rig) {
+			r.options.Dialect = scripted.DeepSeek
+			r.act = func(q *scripted.Request) scripted.Reply {
+				reply := readNext(q)
+				reply.Reasoning = reasoning
+				return reply
+			}
+			r.play()
+			r.wantIn(r.last().body, fmt.Sprintf(`"reasoning_content":%q`, reasoning))
+		})
+	}
+}
+
+func TestNoMessageIsAddedAndNoResultChanged(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
 		r.untilCut()
-		history := r.history
+		history := r.History
 		r.post()
-		sent := gjson.Get(r.last().body, r.list()).Array()
+		sent := gjson.Get(r.last().body, r.Protocol.HistoryField()).Array()
 		r.want(sent[0].Raw == history[0] && strings.HasPrefix(sent[1].Get("content").Str, "Read every page."), "the opening changed: %v", sent[:2])
 		for i, message := range sent[2:] {
 			own := history[len(history)-len(sent)+2+i]
@@ -58,21 +77,30 @@ func TestO6_O7_O9_O10_O13_O21_NoMessageIsAddedAndNoResultChanged(t *testing.T) {
 	})
 }
 
-func TestO8_AReplyThatIsOnlyAPatchIsAskedAgain(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
-		r.options.Dialect, r.model, r.tools = scripted.Claude, "claude-opus-5-5", nil
-		r.act = func(q *scripted.Request) scripted.Reply {
-			if q.WantsPatch() && q.Purpose == scripted.PurposeAgent && len(r.replies) == 1 {
-				return q.WithPatch(scripted.Reply{}, patchOf("alone"))
-			}
-			return sayNext(q)
+// Only step mode asks for a patch in a reply to the agent.
+func TestAReplyThatIsOnlyAPatchIsAskedAgain(t *testing.T) {
+	for _, protocol := range testagent.Protocols {
+		for _, stream := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s,stream=%v", protocol, stream), func(t *testing.T) {
+				r := newRig(t, variant{protocol, proxy.ModeStep, stream})
+				r.options.Dialect, r.Model, r.Tools = scripted.Claude, "claude-opus-5-5", nil
+				barePatches := 0
+				r.act = func(q *scripted.Request) scripted.Reply {
+					if q.WantsPatch() && q.Purpose == scripted.PurposeAgent && len(r.replies) == 1 {
+						barePatches++
+						return q.WithPatch(scripted.Reply{}, patchOf("alone"))
+					}
+					return sayNext(q)
+				}
+				r.play()
+				r.want(barePatches > 0, "no reply was only a patch")
+				r.wantIn(r.replies[1].body, "read ")
+			})
 		}
-		r.play()
-		r.wantIn(r.replies[1].body, "read ")
-	})
+	}
 }
 
-func TestO23_OllamaNeverHasToTruncate(t *testing.T) {
+func TestOllamaNeverHasToTruncate(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		r.options, r.config.ContextWindow, r.config.FoldAfter = scripted.Options{Engine: scripted.Ollama, Window: 4096}, 0, 16000
 		for range 16 {
@@ -83,8 +111,8 @@ func TestO23_OllamaNeverHasToTruncate(t *testing.T) {
 	})
 }
 
-func TestO24_NestedLengthErrorForcesAFold(t *testing.T) {
-	r := newRig(t, variant{scripted.Chat, proxy.ModeAuto, false})
+func TestNestedLengthErrorForcesAFold(t *testing.T) {
+	r := newRig(t, variant{testagent.Chat, proxy.ModeAuto, false})
 	r.config.FoldAfter = 16000
 	for range 14 {
 		r.step()
@@ -93,13 +121,13 @@ func TestO24_NestedLengthErrorForcesAFold(t *testing.T) {
 	r.want(r.step().action() == "compacted", "the retry was not cut")
 }
 
-func TestT4_IdsThatAreEmptyOrRepeat(t *testing.T) {
+func TestIdsThatAreEmptyOrRepeat(t *testing.T) {
 	for _, id := range []string{"", "functions.read:0"} {
 		each(t, chatAPI, func(r *rig) {
 			r.untilCut()
-			for i, message := range r.history {
+			for i, message := range r.History {
 				if own := gjson.Get(message, "tool_call_id").Str + gjson.Get(message, "tool_calls.0.id").Str; own != "" {
-					r.history[i] = strings.ReplaceAll(message, own, id)
+					r.History[i] = strings.ReplaceAll(message, own, id)
 				}
 			}
 			r.want(r.step().action() == "compacted" && !r.lastRow().ColdStart, "the conversation was not recognised")
@@ -110,34 +138,34 @@ func TestT4_IdsThatAreEmptyOrRepeat(t *testing.T) {
 // sentSchema is the schema of the first tool as the upstream got it.
 func (r *rig) sentSchema() gjson.Result { return gjson.Parse(r.shown.Tools[0].Parameters) }
 
-func TestT5_FunctionWithoutParameters(t *testing.T) {
+func TestFunctionWithoutParameters(t *testing.T) {
 	for _, members := range []string{`"name":"read"`, `"name":"read","strict":true`, `"name":"read","parameters":{}`} {
-		each(t, bothAPIs, func(r *rig) {
-			r.tools = []string{function(r.api, members)}
+		each(t, testagent.Protocols, func(r *rig) {
+			r.Tools = []string{r.Protocol.Function(members)}
 			r.play()
 			r.want(r.sentSchema().Get("properties.state_patch").Exists() == (r.mode == proxy.ModeStep), "sent %s", r.sentSchema())
 		})
 	}
 }
 
-func TestT6_T8_T9_StrictToolsRequireThePatch(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
-		r.tools = []string{function(r.api, `"name":"read","strict":true,"parameters":`+readSchema)}
+func TestStrictToolsRequireThePatch(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
+		r.Tools = []string{r.Protocol.Function(`"name":"read","strict":true,"parameters":` + readSchema)}
 		r.play()
 	})
 }
 
-func TestT7_ImplicitStrictnessStaysAsItWas(t *testing.T) {
+func TestImplicitStrictnessStaysAsItWas(t *testing.T) {
 	for schema, required := range map[string]string{readSchema: `["n","state_patch"]`, `{"type":"object","properties":{"n":{}}}`: ``} {
-		r := newRig(t, variant{scripted.Responses, proxy.ModeStep, false})
-		r.tools = []string{function(r.api, `"name":"read","parameters":`+schema)}
+		r := newRig(t, variant{testagent.Responses, proxy.ModeStep, false})
+		r.Tools = []string{r.Protocol.Function(`"name":"read","parameters":` + schema)}
 		r.step()
 		r.want(r.sentSchema().Get("required").Raw == required, "sent %s", r.sentSchema())
 	}
 }
 
-func TestT10_T11_T12_T14_T15_ThePatchIsAnOptionalStringThatComesLast(t *testing.T) {
-	r := newRig(t, variant{scripted.Chat, proxy.ModeStep, false})
+func TestThePatchIsAnOptionalStringThatComesLast(t *testing.T) {
+	r := newRig(t, variant{testagent.Chat, proxy.ModeStep, false})
 	r.play()
 	const want = `[["n","state_patch"],["type","description"],"string",["n"]]`
 	got := r.sentSchema().Get("[properties.@keys,properties.state_patch.@keys,properties.state_patch.type,required]").Raw
@@ -147,9 +175,9 @@ func TestT10_T11_T12_T14_T15_ThePatchIsAnOptionalStringThatComesLast(t *testing.
 	}
 }
 
-func TestT13_PatchAsAnObjectOrNested(t *testing.T) {
+func TestPatchAsAnObjectOrNested(t *testing.T) {
 	for _, form := range []string{`{"n":%d,"state_patch":%s}`, `{"n":%d,"inner":{"state_patch":%s}}`} {
-		r := newRig(t, variant{scripted.Chat, proxy.ModeStep, true})
+		r := newRig(t, variant{testagent.Chat, proxy.ModeStep, true})
 		r.act = func(q *scripted.Request) scripted.Reply {
 			return scripted.Reply{Calls: []scripted.Call{{Name: "read", Arguments: fmt.Sprintf(form, q.Step(), patchOf("object"))}}}
 		}
@@ -158,43 +186,43 @@ func TestT13_PatchAsAnObjectOrNested(t *testing.T) {
 	}
 }
 
-func TestT16_T17_T18_NoToolIsAdded(t *testing.T) {
+func TestNoToolIsAdded(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		for i := range 127 {
-			r.tools = append(r.tools, function(r.api, fmt.Sprintf(`"name":"t%d"`, i)))
+			r.Tools = append(r.Tools, r.Protocol.Function(fmt.Sprintf(`"name":"t%d"`, i)))
 		}
 		r.play()
 		r.want(len(r.shown.Tools) == 128, "sent %d tools", len(r.shown.Tools))
 	})
 }
 
-func TestT19_CustomToolsAreLeftAlone(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
-		custom := map[scripted.Protocol]string{scripted.Chat: `{"type":"custom","custom":{"name":"run"}}`, scripted.Responses: `{"type":"custom","name":"run"}`}
-		r.tools = append(r.tools, custom[r.api])
+func TestCustomToolsAreLeftAlone(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
+		custom := map[testagent.Protocol]string{testagent.Chat: `{"type":"custom","custom":{"name":"run"}}`, testagent.Responses: `{"type":"custom","name":"run"}`}
+		r.Tools = append(r.Tools, custom[r.Protocol])
 		r.act = func(q *scripted.Request) scripted.Reply {
 			return scripted.Reply{Calls: []scripted.Call{{Name: "run", Arguments: fmt.Sprintf("page %d", q.Step()), Custom: true}}}
 		}
 		r.play()
-		r.wantIn(r.last().body, strings.Join(r.tools, ","))
+		r.wantIn(r.last().body, strings.Join(r.Tools, ","))
 	})
 }
 
-func TestT20_ProvidersOwnToolsAreLeftAlone(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
-		r.tools = append(r.tools, `{"type":"web_search"}`)
+func TestProvidersOwnToolsAreLeftAlone(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
+		r.Tools = append(r.Tools, `{"type":"web_search"}`)
 		r.play()
 		r.wantIn(r.last().body, `,{"type":"web_search"}]`)
 	})
 }
 
-func TestP1_P2_P6_P13_P17_P18_NoFieldIsAddedOrChanged(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
-		r.tools, r.act = nil, sayNext
-		r.params = []string{`"reasoning_effort":"high"`, `"seed": 9007199254740993`, `"x":{"b":"\ud800<","a":1.0}`}
+func TestNoFieldIsAddedOrChanged(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
+		r.Tools, r.act = nil, sayNext
+		r.Fields = []string{`"reasoning_effort":"high"`, `"seed": 9007199254740993`, `"x":{"b":"\ud800<","a":1.0}`}
 		r.play()
-		r.wantIn(r.last().body, strings.Join(r.params, ","))
-		own := gjson.Get(r.request(), "@keys").Raw
+		r.wantIn(r.last().body, strings.Join(r.Fields, ","))
+		own := gjson.Get(r.Body(), "@keys").Raw
 		r.want(gjson.Get(r.last().body, "@keys").Raw == own, "sent %s", r.last().body)
 		for _, s := range r.sent {
 			for _, name := range gjson.Get(s.body, "@keys").Array() {
@@ -204,9 +232,9 @@ func TestP1_P2_P6_P13_P17_P18_NoFieldIsAddedOrChanged(t *testing.T) {
 	})
 }
 
-func TestP3_P4_P5_AForcedToolStaysOutOfFolds(t *testing.T) {
+func TestAForcedToolStaysOutOfFolds(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
-		r.params = []string{`"tool_choice":{"type":"function","function":{"name":"read"}}`, `"parallel_tool_calls":false`, `"max_tokens":50`}
+		r.Fields = []string{`"tool_choice":{"type":"function","function":{"name":"read"}}`, `"parallel_tool_calls":false`, `"max_tokens":50`}
 		r.play()
 		for _, s := range r.sent {
 			fold := s.Header.Get("X-Stateproxy-Call") == "fold"
@@ -215,29 +243,29 @@ func TestP3_P4_P5_AForcedToolStaysOutOfFolds(t *testing.T) {
 	})
 }
 
-func TestP9_P10_AJSONFormatRulesOutMarkers(t *testing.T) {
+func TestAJSONFormatRulesOutMarkers(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
-		r.params = []string{`"response_format":{"type":"json_schema","json_schema":{"name":"a","schema":{}}}`}
+		r.Fields = []string{`"response_format":{"type":"json_schema","json_schema":{"name":"a","schema":{}}}`}
 		r.play()
 		r.want(!r.shown.WantsPatch() && !r.shown.CanRecall(), "the model was offered a marker: %s", r.shown.Notes())
 	})
 }
 
-func TestP12_SeveralChoicesPassThrough(t *testing.T) {
+func TestSeveralChoicesPassThrough(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		r.untilCut()
-		r.params = []string{`"n":2`}
-		r.want(r.post().action() == "passthrough; reason=multiple-choices" && r.last().body == r.request(), "sent %s", r.last().body)
+		r.Fields = []string{`"n":2`}
+		r.want(r.post().action() == "passthrough; reason=multiple-choices" && r.last().body == r.Body(), "sent %s", r.last().body)
 	})
 }
 
 func TestCacheMarksCoverTheTaskAndStayWithinFour(t *testing.T) {
 	const mark = `"cache_control":{"type":"ephemeral","ttl":"1h"}`
 	for marks, want := range map[int]int{0: 0, 1: 2, 4: 4} {
-		r := newRig(t, variant{scripted.Chat, proxy.ModeStep, false})
+		r := newRig(t, variant{testagent.Chat, proxy.ModeStep, false})
 		r.untilCut()
-		for i := len(r.history) - marks; i < len(r.history); i++ {
-			r.history[i] = "{" + mark + "," + r.history[i][1:]
+		for i := len(r.History) - marks; i < len(r.History); i++ {
+			r.History[i] = "{" + mark + "," + r.History[i][1:]
 		}
 		r.step()
 		onTask := gjson.Get(r.last().body, "messages.1.content.0.cache_control").Exists()
@@ -247,10 +275,10 @@ func TestCacheMarksCoverTheTaskAndStayWithinFour(t *testing.T) {
 
 func TestFallBackToTheOriginal(t *testing.T) {
 	for _, status := range []int{http.StatusBadRequest, http.StatusUnprocessableEntity} {
-		each(t, bothAPIs, func(r *rig) {
+		each(t, testagent.Protocols, func(r *rig) {
 			r.untilCut()
 			r.answerOnce(status, `{"error":{"message":"No."}}`)
-			original, before := r.request(), len(r.sent)
+			original, before := r.Body(), len(r.sent)
 			r.wantIn(r.step().action(), "upstream-refused-rewrite")
 			r.want(len(r.sent) == before+2 && r.last().body == original, "made %d calls, the last %s", len(r.sent)-before, r.last().body)
 			r.want(r.rows[len(r.rows)-2].Reason == "rewrite-refused", "the refusal was not counted")
@@ -263,11 +291,11 @@ func TestFallBackToTheOriginal(t *testing.T) {
 func TestTheAgentsOwnMistakeKeepsItsErrorAndItsState(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		r.untilCut()
-		r.params = []string{`"tool_choice":{"type":"function","function":{"name":"missing"}}`}
+		r.Fields = []string{`"tool_choice":{"type":"function","function":{"name":"missing"}}`}
 		got := r.post()
 		r.want(got.StatusCode == http.StatusBadRequest && got.Header.Get("X-Request-Id") != "", "status %d", got.StatusCode)
-		r.wantIn(got.body, "[P5]")
-		r.params = nil
+		r.wantIn(got.body, "[unknown-tool-choice]")
+		r.Fields = nil
 		r.want(r.step().action() == "compacted", "compaction stopped")
 	})
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/tidwall/sjson"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
-func TestX1_X2_X3_X12_S25_ItemsStayTogether(t *testing.T) {
+func TestItemsStayTogether(t *testing.T) {
 	for _, act := range []scripted.Model{readNext, mixed} {
 		each(t, responsesAPI, func(r *rig) {
 			r.act, r.options.ChunkSize = act, 5
@@ -23,9 +24,9 @@ func TestX1_X2_X3_X12_S25_ItemsStayTogether(t *testing.T) {
 	}
 }
 
-func TestX4_X5_X13_EncryptedReasoningIsKept(t *testing.T) {
+func TestEncryptedReasoningIsKept(t *testing.T) {
 	each(t, responsesAPI, func(r *rig) {
-		r.params = []string{`"store":false`}
+		r.Fields = []string{`"store":false`}
 		r.play()
 		reasoning := r.step().items[0]
 		r.step()
@@ -33,15 +34,15 @@ func TestX4_X5_X13_EncryptedReasoningIsKept(t *testing.T) {
 	})
 }
 
-func TestX1_ClaudesReasoningGoesWithTheIdsThatNeedIt(t *testing.T) {
+func TestClaudesReasoningGoesWithTheIdsThatNeedIt(t *testing.T) {
 	each(t, responsesAPI, func(r *rig) {
-		r.model = "anthropic/claude-opus-5-5"
+		r.Model = "anthropic/claude-opus-5-5"
 		r.play()
 		r.want(!strings.Contains(r.last().body, `"reasoning"`), "bound reasoning outlived a cut: %s", r.last().body)
 	})
 }
 
-func TestX2_RecallKeepsTheStreamWhole(t *testing.T) {
+func TestRecallKeepsTheStreamWhole(t *testing.T) {
 	for _, reasoning := range []string{"", "I need page one."} {
 		each(t, responsesAPI, func(r *rig) {
 			r.untilCut()
@@ -51,17 +52,17 @@ func TestX2_RecallKeepsTheStreamWhole(t *testing.T) {
 	}
 }
 
-func TestX6_HistoryOnTheServer(t *testing.T) {
+func TestHistoryOnTheServerPassesThrough(t *testing.T) {
 	for _, field := range []string{`"previous_response_id":"ID"`, `"conversation":"conv_1"`, `"conversation":{"id":"conv_1"}`} {
 		each(t, responsesAPI, func(r *rig) {
 			got := r.step()
 			for range 3 {
 				id := gjson.Get(got.body, "id").Str
-				if r.stream {
+				if r.Stream {
 					id = got.events[0].Get("response.id").Str
 				}
-				r.history, r.params = r.history[len(r.history)-1:], []string{strings.Replace(field, "ID", id, 1)}
-				original := r.request()
+				r.History, r.Fields = r.History[len(r.History)-1:], []string{strings.Replace(field, "ID", id, 1)}
+				original := r.Body()
 				got = r.step()
 				r.want(got.action() == "passthrough; reason=server-side-history" && r.last().body == original, "%s: sent %s", got.action(), r.last().body)
 			}
@@ -70,9 +71,9 @@ func TestX6_HistoryOnTheServer(t *testing.T) {
 	}
 }
 
-func TestX7_PhaseIsKept(t *testing.T) {
+func TestPhaseIsKept(t *testing.T) {
 	each(t, responsesAPI, func(r *rig) {
-		r.act, r.tools = sayNext, nil
+		r.act, r.Tools = sayNext, nil
 		r.echo = func(item gjson.Result) string {
 			return strings.Replace(item.Raw, `"role":"assistant"`, `"role":"assistant","phase":"commentary"`, 1)
 		}
@@ -81,19 +82,19 @@ func TestX7_PhaseIsKept(t *testing.T) {
 	})
 }
 
-func TestX8_UnknownAndIrreplaceableItems(t *testing.T) {
+func TestUnknownAndIrreplaceableItems(t *testing.T) {
 	const unknown, compaction = `{"type":"not_invented_yet", "n":9007199254740993}`, `{"type":"compaction","encrypted_content":"x"}`
 	each(t, responsesAPI, func(r *rig) {
 		r.step()
-		r.history = append(r.history, compaction)
+		r.History = append(r.History, compaction)
 		r.play()
-		r.history = append(r.history, unknown)
+		r.History = append(r.History, unknown)
 		r.step()
 		r.wantIn(r.last().body, unknown, compaction)
 	})
 }
 
-func TestX8_EchoByReference(t *testing.T) {
+func TestEchoByReference(t *testing.T) {
 	for _, referenced := range [][]string{{"reasoning", "message"}, {"reasoning", "message", "function_call"}} {
 		each(t, responsesAPI, func(r *rig) {
 			r.act = func(q *scripted.Request) scripted.Reply {
@@ -112,8 +113,8 @@ func TestX8_EchoByReference(t *testing.T) {
 	}
 }
 
-func TestX9_X10_WebSocketGets426(t *testing.T) {
-	r := newRig(t, variant{scripted.Responses, proxy.ModeAuto, true})
+func TestWebSocketGets426(t *testing.T) {
+	r := newRig(t, variant{testagent.Responses, proxy.ModeAuto, true})
 	r.start()
 	request, err := http.NewRequest(http.MethodGet, r.url+r.path, nil)
 	r.must(err)
@@ -124,17 +125,17 @@ func TestX9_X10_WebSocketGets426(t *testing.T) {
 	r.want(response.StatusCode == http.StatusUpgradeRequired && len(r.sent) == 0, "status %d", response.StatusCode)
 }
 
-func TestX12_EchoedToolsAreTheAgents(t *testing.T) {
+func TestEchoedToolsAreTheAgents(t *testing.T) {
 	each(t, responsesAPI, func(r *rig) {
-		r.tools = append(r.tools, function(r.api, `"name":"own","parameters":{"type":"object","properties":{"state_patch":{}},"required":["state_patch"]}`))
+		r.Tools = append(r.Tools, r.Protocol.Function(`"name":"own","parameters":{"type":"object","properties":{"state_patch":{}},"required":["state_patch"]}`))
 		r.play()
 		got := r.step()
 		echoes := []gjson.Result{gjson.Get(got.body, "tools")}
-		if r.stream {
+		if r.Stream {
 			echoes = []gjson.Result{got.events[0].Get("response.tools"), got.events[len(got.events)-1].Get("response.tools")}
 		}
 		for _, tools := range echoes {
-			r.want(tools.Raw == gjson.Get(r.request(), "tools").Raw, "echoed %s", tools.Raw)
+			r.want(tools.Raw == gjson.Get(r.Body(), "tools").Raw, "echoed %s", tools.Raw)
 		}
 	})
 }
@@ -148,10 +149,10 @@ func responseEvents(events ...string) (stream string) {
 	return stream
 }
 
-func TestX12_TextAnnouncedWhole(t *testing.T) {
+func TestTextAnnouncedWhole(t *testing.T) {
 	const part = `{"type":"output_text","text":"Done.MARKER"}`
 	const item = `{"id":"msg_1","type":"message","role":"assistant","content":[` + part + `]}`
-	eachMode(t, scripted.Responses, true, func(r *rig) {
+	eachMode(t, testagent.Responses, true, func(r *rig) {
 		r.untilCut()
 		r.answerOnce(http.StatusOK, r.fill(responseEvents(`output_item.added "output_index":0,"item":`+item, `content_part.added "output_index":0,"part":`+part,
 			`output_item.done "output_index":0,"item":`+item, `completed "response":{"output":[`+item+`]}`)))
@@ -161,9 +162,9 @@ func TestX12_TextAnnouncedWhole(t *testing.T) {
 
 const unfinishedCall = `output_item.added "output_index":0,"item":{"id":"fc_1","type":"function_call","call_id":"call_1","name":"read","arguments":""}`
 
-func TestX12_S21_CallThatNeverFinishes(t *testing.T) {
+func TestCallThatNeverFinishes(t *testing.T) {
 	for _, ending := range []string{`incomplete "response":{"status":"incomplete","output":[]}`, `failed "response":{"output":[{"arguments":"ARGS"}]}`} {
-		eachMode(t, scripted.Responses, true, func(r *rig) {
+		eachMode(t, testagent.Responses, true, func(r *rig) {
 			r.untilCut()
 			r.answerOnce(http.StatusOK, r.fill(responseEvents(unfinishedCall, `function_call_arguments.delta "output_index":0,"delta":"HEAD"`, ending)))
 			r.wantIn(r.post().body, "response."+strings.Fields(ending)[0])
@@ -171,9 +172,9 @@ func TestX12_S21_CallThatNeverFinishes(t *testing.T) {
 	}
 }
 
-func TestS25_C2_NoTerminalEventIsAnError(t *testing.T) {
+func TestNoTerminalEventIsAnError(t *testing.T) {
 	for _, mode := range []proxy.Mode{proxy.ModeStep, proxy.ModeAuto, proxy.ModeOff} {
-		r := newRig(t, variant{scripted.Responses, mode, true})
+		r := newRig(t, variant{testagent.Responses, mode, true})
 		r.answerOnce(http.StatusOK, responseEvents(unfinishedCall))
 		got := r.post()
 		for i, e := range got.events {
@@ -191,8 +192,8 @@ func envelopeCall(q *scripted.Request) scripted.Reply {
 	return scripted.Reply{Text: text}
 }
 
-func TestT1_T2_AnEnvelopesActionBecomesACall(t *testing.T) {
-	each(t, bothAPIs, func(r *rig) {
+func TestAnEnvelopesActionBecomesACall(t *testing.T) {
+	each(t, testagent.Protocols, func(r *rig) {
 		r.act, r.options.Dialect = envelopeCall, scripted.Alternating
 		r.play()
 		r.want(len(r.shown.Exchanges()[0].Calls) == 1, "no call was made: %s", r.last().body)
@@ -200,15 +201,15 @@ func TestT1_T2_AnEnvelopesActionBecomesACall(t *testing.T) {
 }
 
 func TestModeOffChangesNoByte(t *testing.T) {
-	for _, api := range bothAPIs {
+	for _, api := range testagent.Protocols {
 		for stream, body := range map[bool]string{false: `{ "output": [], "choices": [{"message": {}}] }`, true: ": hi\r\n\r\n" + responseEvents(`completed "response":{}`)} {
 			r := newRig(t, variant{api, proxy.ModeOff, stream})
-			if stream && api == scripted.Chat {
+			if stream && api == testagent.Chat {
 				body = r.fill(opening + oneCall + finishing + done)
 			}
 			r.answerOnce(http.StatusOK, body)
 			got := r.post()
-			r.want(got.body == body && r.last().body == r.request(), "%s: got %s", api, got.body)
+			r.want(got.body == body && r.last().body == r.Body(), "%s: got %s", api, got.body)
 		}
 	}
 }

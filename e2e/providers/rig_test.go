@@ -15,6 +15,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/session/memory"
@@ -22,26 +23,25 @@ import (
 
 // variant is one way to call the proxy.
 type variant struct {
-	api    scripted.Protocol
-	mode   proxy.Mode
-	stream bool
+	protocol testagent.Protocol
+	mode     proxy.Mode
+	stream   bool
 }
 
 var (
-	chatAPI      = []scripted.Protocol{scripted.Chat}
-	responsesAPI = []scripted.Protocol{scripted.Responses}
-	bothAPIs     = slices.Concat(chatAPI, responsesAPI)
+	chatAPI      = []testagent.Protocol{testagent.Chat}
+	responsesAPI = []testagent.Protocol{testagent.Responses}
 )
 
 // each runs a test in both modes that rewrite, streamed and not.
-func each(t *testing.T, apis []scripted.Protocol, test func(*rig)) {
+func each(t *testing.T, apis []testagent.Protocol, test func(*rig)) {
 	for _, api := range apis {
 		eachMode(t, api, false, test)
 		eachMode(t, api, true, test)
 	}
 }
 
-func eachMode(t *testing.T, api scripted.Protocol, stream bool, test func(*rig)) {
+func eachMode(t *testing.T, api testagent.Protocol, stream bool, test func(*rig)) {
 	for _, mode := range []proxy.Mode{proxy.ModeStep, proxy.ModeAuto} {
 		t.Run(fmt.Sprintf("%s,%s,stream=%v", api, mode, stream), func(t *testing.T) { test(newRig(t, variant{api, mode, stream})) })
 	}
@@ -57,8 +57,8 @@ type seen struct {
 // until the first request, which starts the servers.
 type rig struct {
 	*testing.T
-	variant
 	agent
+	mode proxy.Mode
 
 	options scripted.Options
 	config  proxy.Config
@@ -80,7 +80,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, v variant) *rig {
-	r := &rig{T: t, variant: v, agent: newAgent(v.api), prefix: "/v1", act: readNext}
+	r := &rig{T: t, mode: v.mode, agent: newAgent(v), prefix: "/v1", act: readNext}
 	r.config.Route = proxy.Route{Mode: v.mode, Keep: new(2), FoldAfter: 200, ContextWindow: 100_000, Prices: &baseline.Prices{Read: 1, Write: 1, Output: 1}}
 	r.config.Store = memory.New(1 << 50)
 	return r
@@ -175,11 +175,17 @@ func (r *rig) play() {
 	}
 }
 
-// wantAccepted allows only the refusal of a fold's first form, which is how the proxy learns of it.
+// refuseCachedFolds are the dialects that allow no user message after a result.
+const refuseCachedFolds = scripted.Mistral | scripted.Alternating
+
+// wantAccepted allows no refusal, but for the one fold that teaches the proxy to use the flat form.
 func (r *rig) wantAccepted() {
 	r.Helper()
 	refusals := r.upstream.Refusals()
-	r.want(len(refusals) == 0 || len(refusals) == 1 && refusals[0].Purpose == scripted.PurposeFold, "refused: %v", refusals)
+	if r.options.Dialect&refuseCachedFolds != 0 && len(refusals) > 0 && refusals[0].Purpose == scripted.PurposeFold {
+		refusals = refusals[1:]
+	}
+	r.want(len(refusals) == 0, "refused: %v", refusals)
 }
 
 // last is the latest request that reached the upstream for the agent.
@@ -211,7 +217,7 @@ func (r *rig) answerOnce(status int, pieces ...string) {
 			return false
 		}
 		once.Do(func() {
-			if w.Header().Set("Content-Type", "application/json"); r.stream && status == http.StatusOK {
+			if w.Header().Set("Content-Type", "application/json"); r.Stream && status == http.StatusOK {
 				w.Header().Set("Content-Type", "text/event-stream")
 			}
 			w.WriteHeader(status)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -56,7 +56,7 @@ type quirk struct {
 }
 
 func (q quirk) run(t *testing.T) {
-	eachMode(t, scripted.Chat, !q.whole, func(r *rig) {
+	eachMode(t, testagent.Chat, !q.whole, func(r *rig) {
 		r.untilCut()
 		if r.answerOnce(http.StatusOK, r.fill(q.stream)); q.bytewise {
 			var pieces []string
@@ -83,7 +83,7 @@ func (q quirk) run(t *testing.T) {
 	})
 }
 
-// wantOrderlyCalls is rule C1: indexes count from 0, and calls come in real chunks before the finish.
+// wantOrderlyCalls wants indexes that count from 0, and calls in real chunks before the finish.
 func (r *rig) wantOrderlyCalls(got reply) {
 	next, finished := int64(0), false
 	for _, e := range got.events {
@@ -96,36 +96,36 @@ func (r *rig) wantOrderlyCalls(got reply) {
 	}
 }
 
-func TestS1_C5_UsageInALastChunk(t *testing.T) {
+func TestUsageInALastChunk(t *testing.T) {
 	last := event(`{` + head + `,"choices":[],"obfuscation":"x",` + usage + `}`)
 	quirk{stream: opening + oneCall + finishing + last + done, calls: 1, usage: true, keeps: []string{last + done}}.run(t)
 }
 
-func TestS2_AzureOpensWithAnEmptyChunk(t *testing.T) {
+func TestAzureOpensWithAnEmptyChunk(t *testing.T) {
 	first := event(`{"id":"","object":"","model":"","choices":[],"prompt_filter_results":[{}]}`)
 	quirk{stream: first + opening + oneCall + finishing + done, calls: 1, keeps: []string{first}}.run(t)
 }
 
-func TestS3_ChoiceWithoutADelta(t *testing.T) {
+func TestChoiceWithoutADelta(t *testing.T) {
 	verdict := event(`{"id":"","choices":[{"index":0,"content_filter_results":{}}]}`)
 	quirk{stream: opening + verdict + oneCall + finishing + verdict + done, calls: 1, keeps: []string{verdict + done}}.run(t)
 }
 
-func TestS4_CallsWithoutAnIndex(t *testing.T) {
+func TestCallsWithoutAnIndex(t *testing.T) {
 	split := calls(strings.Replace(wholeCall, "ARGS", "HEAD", 1)) + calls(`"function":{"arguments":"REST"}`)
 	quirk{stream: opening + split + calls(secondCall) + finishing + done, calls: 2}.run(t)
 }
 
-func TestS5_StopWithCalls(t *testing.T) {
+func TestStopWithCalls(t *testing.T) {
 	quirk{stream: opening + oneCall + finish("stop") + done, calls: 1, keeps: []string{finish("stop")}}.run(t)
 }
 
-func TestS6_S9_EverythingInOneChunk(t *testing.T) {
+func TestEverythingInOneChunk(t *testing.T) {
 	all := chunk(`"delta":{"role":"assistant","content":"Hm.","tool_calls":[{`+wholeCall+`}]},"finish_reason":"stop"`, ","+usage)
 	quirk{stream: all + done, text: "Hm.", calls: 1, usage: true, keeps: []string{usage}}.run(t)
 }
 
-func TestS6_ErrorBodyIsAnArray(t *testing.T) {
+func TestErrorBodyIsAnArray(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		const body = `[{"error":{"code":429,"message":"Quota."}}]`
 		r.untilCut()
@@ -135,67 +135,67 @@ func TestS6_ErrorBodyIsAnArray(t *testing.T) {
 	})
 }
 
-func TestS7_EveryCallHasIndexZero(t *testing.T) {
+func TestEveryCallHasIndexZero(t *testing.T) {
 	quirk{stream: opening + oneCall + calls(`"index":0,`+secondCall) + finishing + done, calls: 2}.run(t)
 }
 
-func TestS8_C1_FirstIndexIsOne(t *testing.T) {
+func TestFirstIndexIsOne(t *testing.T) {
 	quirk{stream: opening + calls(`"index":1,`+wholeCall) + calls(`"index":3,`+secondCall) + finishing + done, calls: 2}.run(t)
 }
 
-func TestS10_UsageRepeats(t *testing.T) {
+func TestRepeatedUsageCountsOnce(t *testing.T) {
 	ending := chunk(`"delta":{},"finish_reason":"tool_calls"`, `,"x_groq":{`+usage+`},`+usage) + event(`{"choices":[],`+usage+`}`)
 	quirk{stream: opening + oneCall + ending + done, calls: 1, usage: true, keeps: []string{ending}}.run(t)
 }
 
-func TestS12_FinishReasonTwice(t *testing.T) {
+func TestFinishReasonTwice(t *testing.T) {
 	again := chunk(`"delta":{"content":""},"finish_reason":"tool_calls"`, ","+usage)
 	quirk{stream: opening + oneCall + finishing + again + done, calls: 1, usage: true, keeps: []string{finishing + again}}.run(t)
 }
 
-func TestS13_S15_S16_Comments(t *testing.T) {
+func TestStreamCommentsPassThrough(t *testing.T) {
 	const comment = ": keep-alive\n\n"
 	quirk{stream: comment + opening + ":\n\n" + oneCall + finishing + done, calls: 1, keeps: []string{comment}}.run(t)
 }
 
-func TestS16_BlankLinesBeforeABody(t *testing.T) {
+func TestBlankLinesBeforeABody(t *testing.T) {
 	quirk{stream: "\n\n" + `{"choices":[{"message":{"role":"assistant","tool_calls":[{` + wholeCall + `}]}}],` + usage + `}`, calls: 1, usage: true, whole: true}.run(t)
 }
 
-func TestS17_ContentIsAnArray(t *testing.T) {
+func TestContentIsAnArray(t *testing.T) {
 	const thinking = `{"type":"thinking","thinking":[{"type":"text","text":"Hm."}]}`
 	parts := delta(`"content":[` + thinking + `,{"type":"text","text":"Done.MARKER"}]`)
 	quirk{stream: opening + parts + finish("stop") + done, text: "Done.", keeps: []string{thinking}}.run(t)
 }
 
-func TestS18_UsageInsideTheChoice(t *testing.T) {
+func TestUsageInsideTheChoice(t *testing.T) {
 	quirk{stream: opening + oneCall + chunk(`"delta":{},"finish_reason":"tool_calls",`+usage, "") + done, calls: 1, usage: true, keeps: []string{usage}}.run(t)
 }
 
-func TestS19_UnknownFinishReason(t *testing.T) {
+func TestUnknownFinishReason(t *testing.T) {
 	quirk{stream: opening + delta(`"content":"Done.MARKER"`) + finish("end") + done, text: "Done.", keeps: []string{finish("end")}}.run(t)
 }
 
-func TestS20_OnlyOneOfFinishAndDone(t *testing.T) {
+func TestOnlyOneOfFinishAndDone(t *testing.T) {
 	quirk{stream: opening + oneCall + done, calls: 1}.run(t)
 	quirk{stream: opening + oneCall + finishing, calls: 1}.run(t)
 }
 
-func TestS22_LineEndsAndSplitCharacters(t *testing.T) {
+func TestLineEndsAndSplitCharacters(t *testing.T) {
 	stream := opening + delta(`"content":"né 😀MARKER"`) + finish("stop")
 	quirk{stream: strings.TrimSpace(strings.ReplaceAll(stream, "\n", "\r\n")), text: "né 😀", bytewise: true}.run(t)
 }
 
-func TestS22_SurrogatePairSplitBetweenDeltas(t *testing.T) {
+func TestSurrogatePairSplitBetweenDeltas(t *testing.T) {
 	quirk{stream: opening + delta(`"content":"a\ud83d"`) + delta(`"content":"\ude00MARKER"`) + finish("stop") + done, text: "a😀"}.run(t)
 }
 
-func TestG4_LongEvent(t *testing.T) {
+func TestALongEventArrivesWhole(t *testing.T) {
 	text := strings.Repeat("word ", 15_000) + "end"
 	quirk{stream: opening + delta(`"content":"`+text+`MARKER"`) + finish("stop") + done, text: text}.run(t)
 }
 
-func TestR13_SignatureInItsOwnDelta(t *testing.T) {
+func TestSignatureInItsOwnDelta(t *testing.T) {
 	const signature = `"extra_content":{"google":{"thought_signature":"c2ln"}}`
 	quirk{stream: opening + oneCall + calls(signature) + finishing + done, calls: 1, keeps: []string{signature}}.run(t)
 }
@@ -204,9 +204,9 @@ func TestEmptyErrorMemberIsNoError(t *testing.T) {
 	quirk{stream: opening + chunk(`"delta":{}`, `,"error":""`) + oneCall + finishing + done, calls: 1}.run(t)
 }
 
-// wantFailure wants the agent to hear of an error, and its retry to find Σ as it was (C2, C3).
+// wantFailure wants the agent to hear of an error, and its retry to find Σ as it was.
 func wantFailure(t *testing.T, stream bool, body, message string) {
-	eachMode(t, scripted.Chat, stream, func(r *rig) {
+	eachMode(t, testagent.Chat, stream, func(r *rig) {
 		r.untilCut()
 		r.answerOnce(http.StatusOK, r.fill(body))
 		got := r.post()
@@ -216,28 +216,28 @@ func wantFailure(t *testing.T, stream bool, body, message string) {
 	})
 }
 
-func TestS11_GroqStopsEarly(t *testing.T) {
+func TestGroqStopsEarly(t *testing.T) {
 	wantFailure(t, true, opening+oneCall+chunk(`"delta":{}`, `,"x_groq":{"error":"over_capacity"}`)+done, "over_capacity")
 }
 
-func TestS13_ErrorWithStatus200(t *testing.T) {
+func TestErrorWithStatus200(t *testing.T) {
 	wantFailure(t, true, opening+oneCall+chunk(`"delta":{"content":"MARKER"},"finish_reason":"error"`, `,"error":{"message":"Gone."}`)+done, "Gone.")
 	wantFailure(t, false, `{"error":{"message":"Gone."}}`, "Gone.")
 }
 
-func TestS14_ErrorEvents(t *testing.T) {
+func TestErrorEventsLeaveTheStateAlone(t *testing.T) {
 	wantFailure(t, true, event(`{"error":{"message":"Gone."}}`), "Gone.")
 	wantFailure(t, true, opening+oneCall+event(`{"object":"error","message":"Gone."}`)+done, "Gone.")
 }
 
-func TestS20_C2_C3_StreamEndsWithNeither(t *testing.T) {
+func TestAStreamWithNoEndingIsAnError(t *testing.T) {
 	for _, ending := range []string{oneCall, oneCall[:len(oneCall)-9], strings.TrimSpace(delta(`"content":"So"`))} {
 		wantFailure(t, true, opening+ending, `data: {"error":`)
 	}
 }
 
-func TestS21_C4_ArgumentsCutByTheOutputLimit(t *testing.T) {
-	eachMode(t, scripted.Chat, true, func(r *rig) {
+func TestArgumentsCutByTheOutputLimit(t *testing.T) {
+	eachMode(t, testagent.Chat, true, func(r *rig) {
 		r.untilCut()
 		r.answerOnce(http.StatusOK, r.fill(opening+calls(`"index":0,`+strings.Replace(wholeCall, "ARGS", "HEAD", 1))+finish("length")+done))
 		got := r.step()

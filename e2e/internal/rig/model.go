@@ -35,7 +35,8 @@ func Model(r *scripted.Request) scripted.Reply {
 		facts[strconv.Itoa(e.N)], _, _ = strings.Cut(e.Observation(), "\n")
 	}
 	call := scripted.Call{Name: "read", Arguments: pageArguments(r.Step() + 1)}
-	return r.WithPatch(scripted.Reply{Calls: []scripted.Call{call}}, string(encode(object{"facts": facts})))
+	patch, _ := json.Marshal(map[string]any{"facts": facts}) // strings always encode
+	return r.WithPatch(scripted.Reply{Calls: []scripted.Call{call}}, string(patch))
 }
 
 func pageArguments(page int) string { return fmt.Sprintf(`{"page":%d}`, page) }

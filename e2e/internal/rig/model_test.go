@@ -29,12 +29,9 @@ func TestAuditFindsWhatAProxyCouldGetWrong(t *testing.T) {
 			got = fmt.Sprint(Audit(r))
 			return scripted.Reply{Text: "ok"}
 		}, scripted.Options{})
-		request := httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(string(encode(object{
-			"model": "scripted",
-			"messages": []object{
-				{"role": "user", "content": fmt.Sprintf(notes, c.state)}, {"role": "assistant", "content": "next"}, {"role": "user", "content": c.shown},
-			},
-		}))))
+		body := fmt.Sprintf(`{"model":"scripted","messages":[{"role":"user","content":%q},{"role":"assistant","content":"next"},{"role":"user","content":%q}]}`,
+			fmt.Sprintf(notes, c.state), c.shown)
+		request := httptest.NewRequest(http.MethodPost, "/v1/chat/completions", strings.NewReader(body))
 		request.Header.Set(headerAgent, "A")
 		request.Header.Set(headerSteps, c.steps)
 		provider.ServeHTTP(httptest.NewRecorder(), request)

@@ -1,6 +1,6 @@
 // Package agent is an ordinary agent: it appends every reply and result to its
 // history and sends all of it each time, over Chat Completions. It knows nothing
-// of the proxy.
+// of the proxy. It ships in bench and demo, which may not link the tests' agent.
 package agent
 
 import (

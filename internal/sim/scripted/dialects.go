@@ -44,12 +44,12 @@ var dialectRules = []struct {
 	dialect Dialect
 	rules   []rule
 }{
-	{Mistral, []rule{mistralOrder, callIDs("T1", `^[a-zA-Z0-9]{9}$`), noReasoningContent, mistralFields}},
+	{Mistral, []rule{mistralOrder, callIDs(`^[a-zA-Z0-9]{9}$`), noReasoningContent, mistralFields}},
 	{Alternating, []rule{rolesAlternate}},
 	{Qwen, []rule{oneLeadingSystem, hasUserQuery, noEmptyTools}},
-	{Gemini, []rule{callsFollowATurn, noPrefill, noEmptyContent("O15"), noFormatWithTools, firstCallsSigned}},
-	{Claude, []rule{noEmptyContent("O8"), noPrefill, callIDs("T3", `^[a-zA-Z0-9_-]+$`), noForcedTool("P4"), thinkingBound}},
-	{DeepSeek, []rule{noDeveloperRole, noForcedTool("P3"), reasoningEchoed}},
+	{Gemini, []rule{callsFollowATurn, noPrefill, noEmptyContent, noFormatWithTools, firstCallsSigned}},
+	{Claude, []rule{noEmptyContent, noPrefill, callIDs(`^[a-zA-Z0-9_-]+$`), noForcedTool, thinkingBound}},
+	{DeepSeek, []rule{noDeveloperRole, noForcedTool, reasoningEchoed}},
 	{Groq, []rule{noReasoningContent, noFormatWithTools, oneChoice}},
 	{Gateway, []rule{noNewerFields}},
 }
@@ -58,15 +58,15 @@ func mistralOrder(r *Request) *Refusal {
 	previous := "system"
 	for _, m := range r.Messages {
 		if m.Role == "user" && previous == "tool" {
-			return refusef("O16", "Unexpected role 'user' after role 'tool'")
+			return refusef("user-after-result", "Unexpected role 'user' after role 'tool'")
 		}
 		if m.Role == "system" && previous != "system" && previous != "user" {
-			return refusef("O17", "Unexpected role 'system' after role '%s'", previous)
+			return refusef("role-order", "Unexpected role 'system' after role '%s'", previous)
 		}
 		previous = m.Role
 	}
 	if previous != "user" && previous != "tool" {
-		return refusef("O17", "Expected last role User or Tool, but got %s", previous)
+		return refusef("role-order", "Expected last role User or Tool, but got %s", previous)
 	}
 	return nil
 }
@@ -74,7 +74,7 @@ func mistralOrder(r *Request) *Refusal {
 func mistralFields(r *Request) *Refusal {
 	for _, name := range []string{"max_completion_tokens", "store"} {
 		if r.params.set(name) {
-			refusal := refusef("P14", "extra_forbidden: body.%s", name)
+			refusal := refusef("unknown-field", "extra_forbidden: body.%s", name)
 			refusal.status = http.StatusUnprocessableEntity
 			return refusal
 		}
@@ -83,14 +83,14 @@ func mistralFields(r *Request) *Refusal {
 }
 
 // callIDs wants ids that are unique and match pattern.
-func callIDs(id, pattern string) rule {
+func callIDs(pattern string) rule {
 	valid := regexp.MustCompile(pattern)
 	return func(r *Request) *Refusal {
 		seen := map[string]bool{}
 		for _, m := range r.Messages {
 			for _, call := range m.Calls {
 				if seen[call.ID] || !valid.MatchString(call.ID) {
-					return refusef(id, "Tool call id %q must be unique and match %s.", call.ID, pattern)
+					return refusef("call-id", "Tool call id %q must be unique and match %s.", call.ID, pattern)
 				}
 				seen[call.ID] = true
 			}
@@ -102,7 +102,7 @@ func callIDs(id, pattern string) rule {
 func noReasoningContent(r *Request) *Refusal {
 	for i, it := range r.items {
 		if it.Role == "assistant" && it.json.Get("reasoning_content").Exists() {
-			return refusef("R21", "messages[%d]: property 'reasoning_content' is unsupported.", i)
+			return refusef("reasoning-unsupported", "messages[%d]: property 'reasoning_content' is unsupported.", i)
 		}
 	}
 	return nil
@@ -115,7 +115,7 @@ func rolesAlternate(r *Request) *Refusal {
 			continue
 		}
 		if (m.Role == "user") != wantUser {
-			return refusef("O18", "Conversation roles must alternate user and assistant roles except for tool calls and results.")
+			return refusef("roles-alternate", "Conversation roles must alternate user and assistant roles except for tool calls and results.")
 		}
 		wantUser = !wantUser
 	}
@@ -128,21 +128,21 @@ func hasRole(messages []Message, role string) bool {
 
 func oneLeadingSystem(r *Request) *Refusal {
 	if hasRole(r.Messages[1:], "system") {
-		return refusef("O19", "System message must be at the beginning.")
+		return refusef("late-system", "System message must be at the beginning.")
 	}
 	return nil
 }
 
 func hasUserQuery(r *Request) *Refusal {
 	if !hasRole(r.Messages, "user") {
-		return refusef("O20", "No user query found in messages.")
+		return refusef("no-user", "No user query found in messages.")
 	}
 	return nil
 }
 
 func noEmptyTools(r *Request) *Refusal {
 	if r.params.set("tools") && len(r.Tools) == 0 {
-		return refusef("P16", "`tools` must not be an empty array.")
+		return refusef("empty-tools", "`tools` must not be an empty array.")
 	}
 	return nil
 }
@@ -151,7 +151,7 @@ func callsFollowATurn(r *Request) *Refusal {
 	previous := ""
 	for _, m := range r.Messages {
 		if len(m.Calls) > 0 && previous != "user" && previous != "tool" {
-			return refusef("O11", "A function call turn must come immediately after a user turn or a function response turn.")
+			return refusef("opening-call", "A function call turn must come immediately after a user turn or a function response turn.")
 		}
 		if m.Role != "system" && m.Role != "developer" {
 			previous = m.Role
@@ -162,53 +162,47 @@ func callsFollowATurn(r *Request) *Refusal {
 
 func noPrefill(r *Request) *Refusal {
 	if r.Messages[len(r.Messages)-1].Role == "assistant" {
-		return refusef("O14", "The conversation must not end with an assistant message.")
+		return refusef("prefill", "The conversation must not end with an assistant message.")
 	}
 	return nil
 }
 
-func noEmptyContent(id string) rule {
-	return func(r *Request) *Refusal {
-		for i, it := range r.items {
-			emptyMessage := it.Role != "tool" && it.Text == "" && len(it.Calls)+len(it.attachments) == 0
-			emptyPart := len(it.partTypes) > 0 && it.json.Get(`content.#(text=="")`).Exists()
-			if emptyMessage || emptyPart {
-				return refusef(id, "messages[%d]: text content must be non-empty.", i)
-			}
+func noEmptyContent(r *Request) *Refusal {
+	for i, it := range r.items {
+		emptyMessage := it.Role != "tool" && it.Text == "" && len(it.Calls)+len(it.attachments) == 0
+		emptyPart := len(it.partTypes) > 0 && it.json.Get(`content.#(text=="")`).Exists()
+		if emptyMessage || emptyPart {
+			return refusef("empty-text", "messages[%d]: text content must be non-empty.", i)
 		}
-		return nil
 	}
+	return nil
 }
 
 func noFormatWithTools(r *Request) *Refusal {
 	if kind := r.params["response_format"].Get("type").Str; kind != "" && kind != "text" && len(r.Tools) > 0 {
-		return refusef("P8", "A JSON response format cannot be combined with tool calling.")
+		return refusef("format-with-tools", "A JSON response format cannot be combined with tool calling.")
 	}
 	return nil
 }
 
-func noForcedTool(id string) rule {
-	return func(r *Request) *Refusal {
-		if choice := r.params["tool_choice"]; choice.Str == "required" || choice.Get("function").Exists() {
-			return refusef(id, "Thinking mode does not support this tool_choice.")
-		}
-		return nil
+func noForcedTool(r *Request) *Refusal {
+	if choice := r.params["tool_choice"]; choice.Str == "required" || choice.Get("function").Exists() {
+		return refusef("forced-tool", "Thinking mode does not support this tool_choice.")
 	}
+	return nil
 }
 
 func noDeveloperRole(r *Request) *Refusal {
 	if hasRole(r.Messages, "developer") {
-		return refusef("O25", "Unknown role 'developer'.")
+		return refusef("developer-role", "Unknown role 'developer'.")
 	}
 	return nil
 }
 
-// reasoningEchoed cannot tell a reasoning that was empty from one that was
-// removed, so it names both rules.
 func reasoningEchoed(r *Request) *Refusal {
 	for i, it := range r.items {
 		if len(it.Calls) > 0 && it.json.Get("reasoning_content").Type != gjson.String {
-			return refusef("R16", "messages[%d]: `reasoning_content` must be passed back to the API, even if it is empty (R17).", i)
+			return refusef("reasoning-missing", "messages[%d]: `reasoning_content` must be passed back to the API, even if it is empty.", i)
 		}
 	}
 	return nil
@@ -216,14 +210,14 @@ func reasoningEchoed(r *Request) *Refusal {
 
 func oneChoice(r *Request) *Refusal {
 	if r.params["n"].Int() > 1 {
-		return refusef("P12", "'n': number must be at most 1.")
+		return refusef("several-choices", "'n': number must be at most 1.")
 	}
 	return nil
 }
 
 func noNewerFields(r *Request) *Refusal {
 	if r.params.set("stream_options") || len(r.params["tools"].Get("#.function.strict").Array()) > 0 {
-		return refusef("P15", "Unrecognised field: neither stream_options nor strict is supported.")
+		return refusef("unknown-field", "Unrecognised field: neither stream_options nor strict is supported.")
 	}
 	return nil
 }

@@ -98,7 +98,7 @@ func (p *parser) parseInput(r *Request) *Refusal {
 		if last := r.items[len(r.items)-1]; last.kind == "item_reference" {
 			raw, found := p.stored.get(last.id())
 			if !found {
-				return refusef("X5", "Item with id '%s' not found.", last.id())
+				return refusef("item-not-stored", "Item with id '%s' not found.", last.id())
 			}
 			r.items = r.items[:len(r.items)-1]
 			add(raw)

@@ -10,7 +10,7 @@ import (
 
 // Refusal is a request that a real provider would not have served.
 type Refusal struct {
-	// Rule is an id such as O2, as listed in docs/testing.md.
+	// Rule is a name such as call-without-result, as listed in docs/testing.md.
 	Rule    string
 	Message string
 	Purpose string
@@ -69,21 +69,21 @@ var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
 func toolDeclarations(r *Request) *Refusal {
 	if r.Protocol == Chat && len(r.Tools) > 128 {
-		return refusef("T16", "Invalid 'tools': array too long. Expected at most 128, but got %d (array_above_max_length).", len(r.Tools))
+		return refusef("too-many-tools", "Invalid 'tools': array too long. Expected at most 128, but got %d (array_above_max_length).", len(r.Tools))
 	}
 	for i, tool := range r.Tools {
 		schema := gjson.Parse(tool.Parameters)
 		switch {
 		case tool.Type == "custom" && schema.Exists():
-			return refusef("T19", "Unknown parameter: 'tools[%d].parameters'.", i)
+			return refusef("custom-tool-parameters", "Unknown parameter: 'tools[%d].parameters'.", i)
 		case tool.Type != "function":
 		case !toolName.MatchString(tool.Name):
-			return refusef("T5", "Invalid name of tools[%d]: %q does not match %s.", i, tool.Name, toolName)
+			return refusef("tool-name", "Invalid name of tools[%d]: %q does not match %s.", i, tool.Name, toolName)
 		case schema.Exists() && !schema.IsObject():
 			return refusef(ruleSchema, "Invalid schema for function '%s': expected an object.", tool.Name)
 		case tool.Strict:
 			if fault := strictFault(schema); fault != "" {
-				return refusef("T6", "Invalid schema for function '%s': %s", tool.Name, fault)
+				return refusef("strict-schema", "Invalid schema for function '%s': %s", tool.Name, fault)
 			}
 		}
 	}
@@ -121,7 +121,7 @@ func toolChoice(r *Request) *Refusal {
 	choice := r.params["tool_choice"]
 	name := choice.Get("function.name").Str + choice.Get("name").Str
 	if name != "" && r.tool(name) == nil {
-		return refusef("P5", "Invalid value for 'tool_choice': no tool named '%s' was specified.", name)
+		return refusef("unknown-tool-choice", "Invalid value for 'tool_choice': no tool named '%s' was specified.", name)
 	}
 	return nil
 }
@@ -146,7 +146,7 @@ func responseFormat(r *Request) *Refusal {
 	}
 	if spec.Get("strict").Bool() {
 		if fault := strictFault(spec.Get("schema")); fault != "" {
-			return refusef("T6", "Invalid schema for response_format: %s", fault)
+			return refusef("strict-schema", "Invalid schema for response_format: %s", fault)
 		}
 	}
 	return nil
@@ -155,7 +155,7 @@ func responseFormat(r *Request) *Refusal {
 func chatParameters(r *Request) *Refusal {
 	for _, name := range []string{"tool_choice", "parallel_tool_calls"} {
 		if r.params.set(name) && len(r.Tools) == 0 {
-			return refusef("P6", "Invalid value for '%s': it is only allowed when 'tools' are specified.", name)
+			return refusef("choice-without-tools", "Invalid value for '%s': it is only allowed when 'tools' are specified.", name)
 		}
 	}
 	if r.params.set("stream_options") && !r.Stream {
@@ -172,17 +172,17 @@ func chatMessages(r *Request) *Refusal {
 			return refusef(ruleSchema, "Invalid value for 'messages[%d].role': %q.", i, it.Role)
 		}
 		if it.Text == "" && len(it.Calls) == 0 && it.json.Get("content").Type == gjson.Null {
-			return refusef("O4", "Invalid value for 'messages[%d].content': expected a string, got null.", i)
+			return refusef("empty-message", "Invalid value for 'messages[%d].content': expected a string, got null.", i)
 		}
 		if it.Role == "assistant" && len(it.Calls) == 0 && it.json.Get("tool_calls").IsArray() {
-			return refusef("O4", "Invalid 'messages[%d].tool_calls': empty array.", i)
+			return refusef("empty-message", "Invalid 'messages[%d].tool_calls': empty array.", i)
 		}
 		if refusal := partTypes(it, i, "text", "refusal", "image_url", "input_audio", "file"); refusal != nil {
 			return refusal
 		}
 		for _, call := range it.Calls {
 			if len(call.ID) > 40 {
-				return refusef("T2", "Invalid call id in messages[%d]: string too long. Expected at most 40 characters, but got %d.", i, len(call.ID))
+				return refusef("long-call-id", "Invalid call id in messages[%d]: string too long. Expected at most 40 characters, but got %d.", i, len(call.ID))
 			}
 		}
 	}
@@ -210,19 +210,19 @@ func resultsFollowCalls(r *Request) *Refusal {
 		}
 		answered := slices.IndexFunc(open, func(c Call) bool { return c.ID == m.CallID })
 		if answered < 0 {
-			return refusef("O1", "Invalid messages[%d]: messages with role 'tool' must be a response to a preceding message with 'tool_calls'.", i)
+			return refusef("result-without-call", "Invalid messages[%d]: messages with role 'tool' must be a response to a preceding message with 'tool_calls'.", i)
 		}
 		open = slices.Delete(open, answered, answered+1)
 	}
 	if len(open) > 0 {
-		return refusef("O2", "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'. Missing: %s.", open[0].ID)
+		return refusef("call-without-result", "An assistant message with 'tool_calls' must be followed by tool messages responding to each 'tool_call_id'. Missing: %s.", open[0].ID)
 	}
 	return nil
 }
 
 func inputItems(r *Request) *Refusal {
 	if r.params.set("previous_response_id") && r.params.set("conversation") {
-		return refusef("X6", "'previous_response_id' and 'conversation' are mutually exclusive.")
+		return refusef("two-server-histories", "'previous_response_id' and 'conversation' are mutually exclusive.")
 	}
 	for i, it := range r.items {
 		allowed := []string{"input_text", "input_image", "input_file", "input_audio"}
@@ -248,17 +248,17 @@ func reasoningItems(r *Request) *Refusal {
 		id := it.id()
 		if it.kind != "reasoning" {
 			if needed, depends := requiredReasoning(id); depends && !seen[needed] {
-				return refusef("X1", "Item '%s' of type '%s' was provided without its required 'reasoning' item: '%s'.", id, it.kind, needed)
+				return refusef("item-without-reasoning", "Item '%s' of type '%s' was provided without its required 'reasoning' item: '%s'.", id, it.kind, needed)
 			}
 			continue
 		}
 		seen[id] = true
 		// An item of a type that is not known here may be a provider's own call.
 		if i+1 == len(r.items) || r.items[i+1].Role != "assistant" && r.items[i+1].Role != "" {
-			return refusef("X2", "Item '%s' of type 'reasoning' was provided without its required following item.", id)
+			return refusef("reasoning-without-item", "Item '%s' of type 'reasoning' was provided without its required following item.", id)
 		}
 		if id != "" && r.params["store"].Type == gjson.False && it.json.Get("encrypted_content").Str == "" {
-			return refusef("X5", "Item with id '%s' not found. Items are not persisted when `store` is set to false.", id)
+			return refusef("item-not-stored", "Item with id '%s' not found. Items are not persisted when `store` is set to false.", id)
 		}
 	}
 	return nil
@@ -272,14 +272,14 @@ func outputsMatchCalls(r *Request) *Refusal {
 		}
 		if m.Role == "tool" {
 			if _, called := answered[m.CallID]; !called && !r.historyOnServer() {
-				return refusef("X3", "No tool call found for function call output with call_id %s.", m.CallID)
+				return refusef("result-without-call", "No tool call found for function call output with call_id %s.", m.CallID)
 			}
 			answered[m.CallID] = true
 		}
 	}
 	for id, done := range answered {
 		if !done {
-			return refusef("O2", "No tool output found for function call %s.", id)
+			return refusef("call-without-result", "No tool output found for function call %s.", id)
 		}
 	}
 	return nil

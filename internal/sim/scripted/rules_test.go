@@ -28,24 +28,24 @@ func TestOpenAIRules(t *testing.T) {
 	for _, c := range []struct{ rule, body string }{
 		{"", chat(withTools, system, system, user, user, call, answered, user, system, assistant, assistant)},
 		{"", chat(strictTool(closed), `{"role":"user","content":"a lone \ud83d"}`)},
-		{"O1", chat("", user, answered)},
-		{"O1", chat("", user, call, answered, answered)},
-		{"O1", chat("", user, call, answered, user, answered)},
-		{"O2", chat("", user, call)},
-		{"O2", chat("", user, call, user, answered)},
-		{"O4", chat("", user, `{"role":"assistant","content":"x","tool_calls":[]}`)},
-		{"O4", chat("", user, `{"role":"assistant","content":null}`)},
-		{"T2", chat("", user, calls(strings.Repeat("a", 41), "{}"), result(strings.Repeat("a", 41), "ok"))},
-		{"T5", chat(`,"tools":[{"type":"function","function":{"name":"a.b"}}]`, user)},
-		{"T6", chat(strictTool(`{"type":"object","properties":{}}`), user)},
-		{"T6", chat(strictTool(strings.Replace(closed, `["a"]`, `[]`, 1)), user)},
-		{"T6", chat(strictTool(strings.Replace(closed, `"string"`, `["object","null"]`, 1)), user)},
-		{"T6", chat(`,"response_format":{"type":"json_schema","json_schema":{"strict":true,"schema":{"type":"object"}}}`, user)},
-		{"T16", chat(`,"tools":[`+strings.Repeat(plainTool+",", 128)+plainTool+`]`, user)},
-		{"T19", chat(`,"tools":[{"type":"custom","custom":{"name":"f","parameters":{}}}]`, user)},
-		{"P5", chat(withTools+`,"tool_choice":{"type":"function","function":{"name":"g"}}`, user)},
-		{"P6", chat(`,"tool_choice":"none"`, user)},
-		{"P6", chat(`,"parallel_tool_calls":false`, user)},
+		{"result-without-call", chat("", user, answered)},
+		{"result-without-call", chat("", user, call, answered, answered)},
+		{"result-without-call", chat("", user, call, answered, user, answered)},
+		{"call-without-result", chat("", user, call)},
+		{"call-without-result", chat("", user, call, user, answered)},
+		{"empty-message", chat("", user, `{"role":"assistant","content":"x","tool_calls":[]}`)},
+		{"empty-message", chat("", user, `{"role":"assistant","content":null}`)},
+		{"long-call-id", chat("", user, calls(strings.Repeat("a", 41), "{}"), result(strings.Repeat("a", 41), "ok"))},
+		{"tool-name", chat(`,"tools":[{"type":"function","function":{"name":"a.b"}}]`, user)},
+		{"strict-schema", chat(strictTool(`{"type":"object","properties":{}}`), user)},
+		{"strict-schema", chat(strictTool(strings.Replace(closed, `["a"]`, `[]`, 1)), user)},
+		{"strict-schema", chat(strictTool(strings.Replace(closed, `"string"`, `["object","null"]`, 1)), user)},
+		{"strict-schema", chat(`,"response_format":{"type":"json_schema","json_schema":{"strict":true,"schema":{"type":"object"}}}`, user)},
+		{"too-many-tools", chat(`,"tools":[`+strings.Repeat(plainTool+",", 128)+plainTool+`]`, user)},
+		{"custom-tool-parameters", chat(`,"tools":[{"type":"custom","custom":{"name":"f","parameters":{}}}]`, user)},
+		{"unknown-tool-choice", chat(withTools+`,"tool_choice":{"type":"function","function":{"name":"g"}}`, user)},
+		{"choice-without-tools", chat(`,"tool_choice":"none"`, user)},
+		{"choice-without-tools", chat(`,"parallel_tool_calls":false`, user)},
 		{"schema", chat(`,"stream_options":{"include_usage":true}`, user)},
 		{"schema", chat(`,"response_format":{"type":"json_object"}`, user)},
 		{"schema", chat(`,"model":"twice"`, user)},
@@ -69,34 +69,34 @@ func TestDialectsRefuseWhatOpenAIAccepts(t *testing.T) {
 		dialect Dialect
 		body    string
 	}{
-		{"O8", Claude, chat("", user, says("assistant", ""), user)},
-		{"O8", Claude, chat("", `{"role":"user","content":[{"type":"text","text":"x"},{"type":"text","text":""}]}`)},
-		{"O11", Gemini, chat("", system, call, answered)},
-		{"O14", Gemini, chat("", user, assistant)},
-		{"O14", Claude, chat("", user, assistant)},
-		{"O15", Gemini, chat("", says("user", ""))},
-		{"O16", Mistral, chat("", user, call, answered, user)},
-		{"O17", Mistral, chat("", user, assistant, system, user)},
-		{"O17", Mistral, chat("", user, assistant)},
-		{"O18", Alternating, chat("", user, user)},
-		{"O18", Alternating, chat("", user, call, answered, user)},
-		{"O19", Qwen, chat("", system, system, user)},
-		{"O20", Qwen, chat("", system, call, answered)},
-		{"O25", DeepSeek, chat("", says("developer", "x"), user)},
-		{"R11", Gemini, chat("", user, call, answered)},
-		{"R16", DeepSeek, chat("", user, call, answered)},
-		{"R21", Mistral, chat("", user, reasoned, user)},
-		{"R21", Groq, chat("", user, reasoned, user)},
-		{"T1", Mistral, chat("", user, calls("call_1", "{}"), result("call_1", "ok"))},
-		{"T3", Claude, chat("", user, call, answered, call, answered)},
-		{"P3", DeepSeek, chat(withTools+`,"tool_choice":"required"`, user)},
-		{"P4", Claude, chat(withTools+`,"tool_choice":{"type":"function","function":{"name":"f"}}`, user)},
-		{"P8", Groq, chat(jsonMode, says("user", "JSON"))},
-		{"P12", Groq, chat(`,"n":2`, user)},
-		{"P14", Mistral, chat(`,"store":false`, user)},
-		{"P15", Gateway, chat(`,"stream":true,"stream_options":{}`, user)},
-		{"P15", Gateway, chat(`,"tools":[{"type":"function","function":{"name":"f","strict":false}}]`, user)},
-		{"P16", Qwen, chat(`,"tools":[]`, user)},
+		{"empty-text", Claude, chat("", user, says("assistant", ""), user)},
+		{"empty-text", Claude, chat("", `{"role":"user","content":[{"type":"text","text":"x"},{"type":"text","text":""}]}`)},
+		{"opening-call", Gemini, chat("", system, call, answered)},
+		{"prefill", Gemini, chat("", user, assistant)},
+		{"prefill", Claude, chat("", user, assistant)},
+		{"empty-text", Gemini, chat("", says("user", ""))},
+		{"user-after-result", Mistral, chat("", user, call, answered, user)},
+		{"role-order", Mistral, chat("", user, assistant, system, user)},
+		{"role-order", Mistral, chat("", user, assistant)},
+		{"roles-alternate", Alternating, chat("", user, user)},
+		{"roles-alternate", Alternating, chat("", user, call, answered, user)},
+		{"late-system", Qwen, chat("", system, system, user)},
+		{"no-user", Qwen, chat("", system, call, answered)},
+		{"developer-role", DeepSeek, chat("", says("developer", "x"), user)},
+		{"missing-signature", Gemini, chat("", user, call, answered)},
+		{"reasoning-missing", DeepSeek, chat("", user, call, answered)},
+		{"reasoning-unsupported", Mistral, chat("", user, reasoned, user)},
+		{"reasoning-unsupported", Groq, chat("", user, reasoned, user)},
+		{"call-id", Mistral, chat("", user, calls("call_1", "{}"), result("call_1", "ok"))},
+		{"call-id", Claude, chat("", user, call, answered, call, answered)},
+		{"forced-tool", DeepSeek, chat(withTools+`,"tool_choice":"required"`, user)},
+		{"forced-tool", Claude, chat(withTools+`,"tool_choice":{"type":"function","function":{"name":"f"}}`, user)},
+		{"format-with-tools", Groq, chat(jsonMode, says("user", "JSON"))},
+		{"several-choices", Groq, chat(`,"n":2`, user)},
+		{"unknown-field", Mistral, chat(`,"store":false`, user)},
+		{"unknown-field", Gateway, chat(`,"stream":true,"stream_options":{}`, user)},
+		{"unknown-field", Gateway, chat(`,"tools":[{"type":"function","function":{"name":"f","strict":false}}]`, user)},
+		{"empty-tools", Qwen, chat(`,"tools":[]`, user)},
 	} {
 		t.Run(c.rule, func(t *testing.T) {
 			wantRule(t, New(Say("hi"), Options{}), "", chatPath, c.body)
@@ -145,22 +145,22 @@ func TestThinkingIsBoundToItsPrefix(t *testing.T) {
 	u := New(callsF, Options{Dialect: Claude})
 	m := converse(t, u, 3)
 	for name, c := range map[string]struct{ rule, body string }{
-		"R1 task changed":        {"R1", edited(m, 0, "content", "Stop.")},
-		"R3 window slid":         {"R1", chat(withTools, m[0], m[5], m[6])},
-		"R3 arguments changed":   {"R1", edited(m, 1, "tool_calls.0.function.arguments", `{}`)},
-		"R3 tool changed":        {"R1", chat(`,"tools":[{"type":"function","function":{"name":"f","description":"x"}}]`, m...)},
-		"R4 keys reordered":      {"", edited(m, 1, "tool_calls.0.function.arguments", `{"b":2, "a":1}`)},
-		"R4 text as marked part": {"", edited(m, 0, "content", []object{{"type": "text", "text": "Go.", "cache_control": object{}}})},
-		"R5 first removed":       {"", edited(m, 1, "thinking_blocks", nil)},
-		"R5 last removed":        {"", edited(m, 5, "thinking_blocks", nil)},
-		"R5 middle removed":      {"R5", edited(m, 3, "thinking_blocks", nil)},
-		"R8 text changed":        {"R8", edited(m, 1, "thinking_blocks.0.thinking", "other")},
+		"task changed":        {"thinking-prefix", edited(m, 0, "content", "Stop.")},
+		"window slid":         {"thinking-prefix", chat(withTools, m[0], m[5], m[6])},
+		"arguments changed":   {"thinking-prefix", edited(m, 1, "tool_calls.0.function.arguments", `{}`)},
+		"tool changed":        {"thinking-prefix", chat(`,"tools":[{"type":"function","function":{"name":"f","description":"x"}}]`, m...)},
+		"keys reordered":      {"", edited(m, 1, "tool_calls.0.function.arguments", `{"b":2, "a":1}`)},
+		"text as marked part": {"", edited(m, 0, "content", []object{{"type": "text", "text": "Go.", "cache_control": object{}}})},
+		"first removed":       {"", edited(m, 1, "thinking_blocks", nil)},
+		"last removed":        {"", edited(m, 5, "thinking_blocks", nil)},
+		"middle removed":      {"thinking-sequence", edited(m, 3, "thinking_blocks", nil)},
+		"text changed":        {"thinking-modified", edited(m, 1, "thinking_blocks.0.thinking", "other")},
 	} {
 		t.Run(name, func(t *testing.T) { wantRule(t, u, c.rule, chatPath, c.body) })
 	}
-	t.Run("R6 dropping allowed", func(t *testing.T) {
+	t.Run("dropping allowed", func(t *testing.T) {
 		body := chat(withTools+`,"thinking":{"block_binding":{"prefix_mismatch_behavior":"drop_block"}}`, m[0], m[5], m[6])
-		wantRule(t, u, "R1", chatPath, body)
+		wantRule(t, u, "thinking-prefix", chatPath, body)
 		wantRule(t, u, "", chatPath, body, "Anthropic-Beta", "thinking-binding-controls-2026-08-01")
 	})
 }
@@ -170,14 +170,14 @@ func TestSignaturesStayOnTheirCalls(t *testing.T) {
 	m := converse(t, u, 2)
 	const path = "tool_calls.0.extra_content.google.thought_signature"
 	wantRule(t, u, "", chatPath, chat(withTools, m[0], m[3], m[4]))
-	wantRule(t, u, "R11", chatPath, edited(m, 1, path, nil))
-	wantRule(t, u, "R12", chatPath, edited(m, 1, path, gjson.Get(m[3], path).Str))
+	wantRule(t, u, "missing-signature", chatPath, edited(m, 1, path, nil))
+	wantRule(t, u, "moved-signature", chatPath, edited(m, 1, path, gjson.Get(m[3], path).Str))
 	wantRule(t, u, "", chatPath, edited(append(m, user), 1, path, nil))
 }
 
 func TestR17EmptyReasoningMustComeBack(t *testing.T) {
 	u := New(callsF, Options{Dialect: DeepSeek})
-	wantRule(t, u, "R16", chatPath, edited(converse(t, u, 1), 1, "reasoning_content", nil))
+	wantRule(t, u, "reasoning-missing", chatPath, edited(converse(t, u, 1), 1, "reasoning_content", nil))
 }
 
 func TestResponsesRules(t *testing.T) {
@@ -193,15 +193,15 @@ func TestResponsesRules(t *testing.T) {
 		{"", input("", user, reference, functionCall, output)},
 		{"", input("", user, withoutID, output, `{"type":"compaction","encrypted_content":"x"}`)},
 		{"", input(`,"previous_response_id":"resp_1"`, output)},
-		{"X1", input("", user, functionCall, output)},
-		{"X2", input("", user, reasoning, user)},
-		{"X2", input("", user, reasoning)},
-		{"X3", input("", user, output)},
-		{"X5", input(`,"store":false`, user, unencrypted, functionCall, output)},
-		{"X5", input("", user, `{"type":"item_reference","id":"msg_unknown"}`)},
-		{"X6", input(`,"previous_response_id":"resp_1","conversation":"c"`, user)},
-		{"O2", input("", user, withoutID)},
-		{"T6", input(`,"tools":[{"type":"function","name":"f","strict":true,"parameters":{"type":"object"}}]`, user)},
+		{"item-without-reasoning", input("", user, functionCall, output)},
+		{"reasoning-without-item", input("", user, reasoning, user)},
+		{"reasoning-without-item", input("", user, reasoning)},
+		{"result-without-call", input("", user, output)},
+		{"item-not-stored", input(`,"store":false`, user, unencrypted, functionCall, output)},
+		{"item-not-stored", input("", user, `{"type":"item_reference","id":"msg_unknown"}`)},
+		{"two-server-histories", input(`,"previous_response_id":"resp_1","conversation":"c"`, user)},
+		{"call-without-result", input("", user, withoutID)},
+		{"strict-schema", input(`,"tools":[{"type":"function","name":"f","strict":true,"parameters":{"type":"object"}}]`, user)},
 		{"schema", input("", user, `{"role":"assistant","content":[{"type":"input_text","text":"x"}]}`)},
 		{"schema", input("", answered)},
 	} {

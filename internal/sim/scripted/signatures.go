@@ -24,9 +24,9 @@ func firstCallsSigned(r *Request) *Refusal {
 		switch it.json.Get("tool_calls.0.extra_content.google.thought_signature").Str {
 		case thoughtSignature(it.Calls[0].ID), "skip_thought_signature_validator":
 		case "":
-			return refusef("R11", "Function call in messages[%d] is missing a thought_signature.", i)
+			return refusef("missing-signature", "Function call in messages[%d] is missing a thought_signature.", i)
 		default:
-			return refusef("R12", "Corrupted thought signature in messages[%d]: it belongs to another call.", i)
+			return refusef("moved-signature", "Corrupted thought signature in messages[%d]: it belongs to another call.", i)
 		}
 	}
 	return nil
@@ -76,12 +76,12 @@ func thinkingBound(r *Request) *Refusal {
 			signature := parseThinkingSignature(block.Get("signature").Str)
 			switch {
 			case signature.text != digest(block.Get("thinking").Str):
-				return refusef("R8", "messages.%d: `thinking` blocks cannot be modified.", i)
+				return refusef("thinking-modified", "messages.%d: `thinking` blocks cannot be modified.", i)
 			case dropInvalid:
 			case signature.prefix != prefix:
-				return refusef("R1", "messages.%d: Invalid `signature` in `thinking` block. The block is bound to a different conversation.", i)
+				return refusef("thinking-prefix", "messages.%d: Invalid `signature` in `thinking` block. The block is bound to a different conversation.", i)
 			case previous != "" && signature.previous != previous:
-				return refusef("R5", "messages.%d: an earlier `thinking` block was removed or put back. The block is bound to a different conversation.", i)
+				return refusef("thinking-sequence", "messages.%d: an earlier `thinking` block was removed or put back. The block is bound to a different conversation.", i)
 			}
 			previous = digest(signature.String())
 		}
