@@ -11,6 +11,7 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
@@ -100,7 +101,7 @@ func FuzzRelay(f *testing.F) {
 		if choices&8 != 0 {
 			added = &compactor.Call{Name: "f"}
 		}
-		for _, protocol := range protocols {
+		for _, protocol := range protocols.All {
 			relayTwice(protocol, stream, wire.RelayOptions{}, nil)
 			if out := relayTwice(protocol, stream, options, added); allJSON(stream) && !allJSON(out) {
 				t.Fatalf("valid events became %s", out)

@@ -13,11 +13,9 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/chat"
-	"github.com/stateproxy/stateproxy/internal/wire/responses"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/session"
 )
-
-var protocols = []wire.Protocol{chat.Protocol{}, responses.Protocol{}}
 
 // parseBothWays fails unless the memo makes no difference.
 func parseBothWays(t *testing.T, protocol wire.Protocol, body []byte, memo *wire.Memo) *wire.Request {
@@ -56,7 +54,7 @@ func TestMemoEqualsPlainParse(t *testing.T) {
 			history[at] = message
 		}
 		histories = append(histories[max(0, len(histories)-5):], history)
-		for _, protocol := range protocols {
+		for _, protocol := range protocols.All {
 			body := fmt.Appendf(nil, `{"tools":[{"name":"t%d"}],%q:[%s]}`, random.IntN(3), protocol.List(), strings.Join(history, ","))
 			if parseBothWays(t, protocol, body, memo) != nil {
 				accepted++
@@ -139,7 +137,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add([]byte(`{"input":[{"type":"reasoning"}]}`), uint8(16))
 	memo := wire.NewMemo()
 	f.Fuzz(func(t *testing.T, body []byte, choices uint8) {
-		for _, protocol := range protocols {
+		for _, protocol := range protocols.All {
 			original := bytes.Clone(body)
 			r := parseBothWays(t, protocol, body, memo)
 			if r == nil || len(r.Messages) == 0 {
@@ -148,8 +146,11 @@ func FuzzRequest(f *testing.F) {
 			r.Split(int(choices >> 2 & 1))
 			r.Chain(session.Hash{})
 			edit := wire.Edit{
-				Cut: min(int(choices&3), r.Len()), Fold: choices&8 != 0, Unsign: []int{1, 2}, Shortened: map[int]string{len(r.Messages) - 1: "short"},
+				Cut: min(int(choices&3), r.Len()), Unsign: []int{1, 2}, Shortened: map[int][]string{len(r.Messages) - 1: {"short"}},
 				Restore: map[int]wire.Patches{r.Len(): {Text: "{}", Calls: []string{"{}"}}},
+			}
+			if choices&8 != 0 {
+				edit.Fields = protocol.FoldFields(r)
 			}
 			if choices&16 == 0 {
 				edit.Notes = "<the notes>"
