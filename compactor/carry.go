@@ -1,262 +1,190 @@
 package compactor
 
 import (
-	"fmt"
-	"regexp"
+	"cmp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
-	"github.com/stateproxy/stateproxy/session"
-	"github.com/stateproxy/stateproxy/tokenize"
 )
 
-// Everything in this file depends on the cut exchanges alone, so that the
-// prompt stays the same from one cut to the next.
+// Carried is what the notes keep of the messages that may instruct. Like pins
+// and the index, it depends on the cut exchanges alone, so that the prompt stays
+// the same from one cut to the next.
+type Carried struct {
+	Quotes []contract.Quote
+	// Abridged is set where text was shortened or left out.
+	Abridged bool
+	// Attached are images and files, as the request had them.
+	Attached       [][]byte
+	AttachedTokens int
+}
 
-// Instructions returns the standing instructions among the cut exchanges: the
-// newest always, and older ones while the budget lasts. None is carried without
-// those that follow it, which may have corrected it.
+// Instructions returns the standing instructions among the cut exchanges.
 func (c *Conversation) Instructions(cut int, l Limits) []contract.Quote {
-	// Without tools, user messages are the agent's observations.
-	usesTools := c.HasTools || anyCalls(c.Messages[:c.End(cut)])
-	var quotes []contract.Quote
-	budget := l.Standing
-	// A system message must not displace the user's latest words, nor the reverse.
-	seen, full := map[Role]bool{}, map[Role]bool{}
-	for n := cut; n > 0; n-- {
-		for _, m := range slices.Backward(c.Exchange(n)) {
-			if m.Role != System && (m.Role != User || !usesTools || m.said == session.Hash{}) {
-				continue
-			}
-			if full[m.Role] {
-				continue
-			}
-			own := c.Read(m)
-			own.Results = nil
-			size := own.Tokens()
-			if seen[m.Role] && size > budget {
-				full[m.Role] = true
-				continue
-			}
-			if own.Text == "" {
-				continue
-			}
-			seen[m.Role], budget = true, budget-size
-			text := Shorten(own.Text, size, max(l.Standing, l.KeepTokens), false)
-			quotes = append(quotes, contract.Quote{Exchange: n, Source: string(m.Role), Text: text})
-		}
-	}
-	slices.Reverse(quotes)
-	return quotes
+	return Carry(c, cut, l).Quotes
 }
 
-var pinMark = regexp.MustCompile(`(?i)\bpin: ?#(\d{1,9})`)
-
-// Pins returns, within the budget, the cut results of the named tools and the
-// cut exchanges that state pins, newest first in each group.
-func (c *Conversation) Pins(cut int, state []byte, tools []string, l Limits) []contract.Quote {
-	var quotes []contract.Quote
-	budget := l.Pinned
-	add := func(q contract.Quote) {
-		duplicate := slices.ContainsFunc(quotes, func(kept contract.Quote) bool { return kept.Text == q.Text })
-		if size := tokenize.Count(q.Text); size <= budget && !duplicate {
-			quotes, budget = append(quotes, q), budget-size
-		}
-	}
-	named := func(tool string) bool { return slices.Contains(tools, tool) }
-	for n := cut; n > 0 && len(tools) > 0; n-- {
-		if !slices.ContainsFunc(c.Exchange(n), func(m Message) bool { return slices.ContainsFunc(m.tools, named) }) {
-			continue
-		}
-		step := c.Step(n)
-		for i, call := range step.Calls {
-			if named(call.Name) {
-				add(contract.Quote{Exchange: n, Source: resultSource + " of " + call.Name, Text: step.Results[i]})
-			}
-		}
-	}
-	budget = min(budget, modelPinTokens)
-	for _, n := range slices.Backward(pinnedExchanges(state, cut)) {
-		for _, q := range c.Quotes(n) {
-			q.Text = Shorten(q.Text, tokenize.Count(q.Text), budget*9/10, false)
-			add(q)
-		}
-	}
-	slices.SortStableFunc(quotes, func(a, b contract.Quote) int { return a.Exchange - b.Exchange })
-	return quotes
-}
-
-// The model's own pins get less room than those that an operator asked for.
 const (
-	modelPinTokens = 3000
-	modelPins      = 4
+	// leastQuote shows how a long message begins and ends.
+	leastQuote = 60
+	// quoteTokens is the tags around a quote, and shortenedTokens the mark in a shortened one.
+	quoteTokens     = 18
+	shortenedTokens = 12
+	// requestShare is how many times the standing budget the open request may take.
+	requestShare = 8
+	// recentRequests go before newer messages, as what seems the open request may be a notice.
+	recentRequests = 3
 )
 
-func pinnedExchanges(state []byte, cut int) []int {
-	var numbers []int
-	for _, match := range pinMark.FindAllSubmatch(state, -1) {
-		if n, _ := strconv.Atoi(string(match[1])); n >= 1 && n <= cut {
-			numbers = append(numbers, n)
-		}
+// Carry shares the budgets between the cut messages. The open request has room
+// of its own, so nothing that an agent writes afterwards can displace it.
+func Carry(c *Conversation, cut int, l Limits) Carried {
+	all := statements(c, cut)
+	remarks := compare(all)
+	system := pick(remarks, func(p *remark) bool { return p.role == System })
+	user := pick(remarks, func(p *remark) bool { return p.role == User })
+	whole := max(l.Standing, min(l.KeepTokens, requestShare*l.Standing))
+	share(first(system, 1), whole)
+
+	request, since := openRequest(user)
+	spare := share(request, whole)
+	later := pick(user, func(p *remark) bool { return p.exchange >= since && !p.routine() })
+	steers := pick(later, (*remark).plain)
+	spare -= spare/2 - share(first(steers, 1), spare/2)
+
+	// Any message since the request may be the user's, so each gets its least.
+	needed := 0
+	for _, p := range pick(later, anyRemark) {
+		needed += p.least()
 	}
-	slices.Sort(numbers)
-	numbers = slices.Compact(numbers)
-	return numbers[max(0, len(numbers)-modelPins):]
+	recent := pick(user, func(p *remark) bool { return p.opens && p.plain() })
+	fresh := func(p *remark) bool { return !p.routine() }
+	ranked := slices.Concat(first(recent, recentRequests), steers, pick(user, fresh), pick(system, fresh))
+	left := share(ranked, l.Standing+min(spare, needed))
+	// After a gap, an older message could come without its correction.
+	if !slices.ContainsFunc(ranked, func(p *remark) bool { return p.room == 0 }) {
+		share(pick(remarks, anyRemark), min(left, l.Standing/2))
+	}
+
+	var carried Carried
+	illustrated := slices.DeleteFunc(steers, func(p *remark) bool { return len(p.media) == 0 })
+	carried.attach(slices.Concat(request, first(illustrated, 2)), l.Attached)
+	for _, s := range all {
+		carried.quote(s)
+	}
+	return carried
 }
 
-// Index lists the latest cut actions by number, tool and main argument.
-func (c *Conversation) Index(cut int, l Limits) []string {
-	var lines []string
-	for n := cut; n > 0 && n > cut-l.Index && len(lines) < l.Index; n-- {
-		for _, m := range slices.Backward(c.Exchange(n)) {
-			if m.Role != Assistant || len(m.did) == 0 && c.CallsTools(n) {
-				continue
-			}
-			content := c.Read(m)
-			for _, call := range slices.Backward(content.Calls) {
-				lines = append(lines, fmt.Sprintf("#%d %s %s", n, call.Name, oneLine(mainArgument(call))))
-			}
-			if len(content.Calls) == 0 && content.Text != "" {
-				lines = append(lines, fmt.Sprintf("#%d %s", n, oneLine(command(content.Text))))
-			}
-		}
-	}
-	lines = lines[:min(len(lines), l.Index)]
-	slices.Reverse(lines)
-	return lines
+// pick returns the wanted remarks that have no room yet.
+func pick(remarks []*remark, wanted func(*remark) bool) []*remark {
+	return slices.DeleteFunc(slices.Clone(remarks), func(p *remark) bool { return p.room > 0 || !wanted(p) })
 }
 
-func mainArgument(call Call) string {
-	arguments := []byte(call.Arguments)
-	for _, name := range []string{"file_path", "filePath", "path", "command", "cmd", "url", "pattern", "query", "id", "name"} {
-		if value := rawjson.Text(arguments, name); value != "" {
-			return value
-		}
+func anyRemark(*remark) bool { return true }
+
+func first(remarks []*remark, n int) []*remark { return remarks[:min(n, len(remarks))] }
+
+// openRequest returns what followed the latest finished reply and, if none of
+// that is plain, the latest plain request as well. since is the earlier one's
+// exchange. Plain remarks come first.
+func openRequest(user []*remark) (request []*remark, since int) {
+	openers := pick(user, func(p *remark) bool { return p.opens })
+	if len(openers) == 0 {
+		return nil, 0
 	}
-	for _, value := range rawjson.Members(arguments) {
-		if rawjson.IsString(value) {
-			return rawjson.String(value)
-		}
+	latest := openers[0].exchange
+	since = latest
+	if i := slices.IndexFunc(openers, (*remark).plain); i >= 0 {
+		since = openers[i].exchange
 	}
-	return call.Arguments
+	request = pick(openers, func(p *remark) bool { return (p.exchange == latest || p.exchange == since) && !p.routine() })
+	doubtful := pick(request, func(p *remark) bool { return !p.plain() })
+	return append(pick(request, (*remark).plain), doubtful...), since
 }
 
-// command is the action of a text-only agent, which by convention is the last
-// fenced block of its reply.
-func command(text string) string {
-	blocks := strings.Split(text, "```")
-	if len(blocks) < 3 {
-		return text
-	}
-	return blocks[len(blocks)-2]
-}
+// least is the smallest cost of carrying the remark.
+func (p *remark) least() int { return quoteTokens + min(p.size(), leastQuote+shortenedTokens) }
 
-func oneLine(text string) string {
-	const half = 30
-	text = strings.Join(strings.Fields(text[:runeStart(text, min(len(text), 400))]), " ")
-	if len(text) <= 2*half {
-		return text
-	}
-	return text[:runeStart(text, half)] + "…" + text[runeStart(text, len(text)-half):]
-}
-
-// Shorten cuts the middle out of a text of the given size, leaving about limit tokens.
-func Shorten(text string, tokens, limit int, recall bool) string {
-	if tokens <= limit {
-		return text
-	}
-	// The ends may be denser than the middle, so the result is measured.
-	for half := int(float64(len(text)) * float64(limit) / float64(tokens) / 2); ; half = half * 3 / 4 {
-		head, tail := runeStart(text, half), runeStart(text, len(text)-half)
-		if half == 0 || tokenize.Count(text[:head])+tokenize.Count(text[tail:]) <= limit {
-			return text[:head] + contract.Shortened(tail-head, recall) + text[tail:]
-		}
-	}
-}
-
-// runeStart moves i back to the start of a character.
-func runeStart(text string, i int) int {
-	for i > 0 && i < len(text) && !utf8.RuneStart(text[i]) {
-		i--
-	}
-	return i
-}
-
-// Oversized returns the indexes of the results after cut that exceed limit.
-func (c *Conversation) Oversized(cut, limit int) []int {
-	var indexes []int
-	for i := c.End(cut); i < len(c.Messages); i++ {
-		m := c.Messages[i]
-		// A token is at least a byte, so a short message needs no count.
-		if len(m.Raw) > limit && (m.Role == Tool || len(m.results) > 0 || m.Role == User && !c.HasTools) && c.Size(m) > limit {
-			indexes = append(indexes, i)
-		}
-	}
-	return indexes
-}
-
-// LatestObservation is the newest exchange without its action, if text alone
-// can carry it.
-func (c *Conversation) LatestObservation() (text string, ok bool) {
-	for _, part := range c.parts(c.Len()) {
-		if part.Role == Assistant {
+// share admits remarks in order while each can have its least, and then divides
+// the rest: short ones stay whole, and long ones get equal room. It returns what is left.
+func share(remarks []*remark, budget int) int {
+	var admitted []*remark
+	for _, p := range remarks {
+		if p.room > 0 {
 			continue
 		}
-		if len(part.Opaque) > 0 || part.Role == System || part.Role == User && c.HasTools && part.Text != "" {
-			return "", false
+		if p.least() > budget {
+			break
 		}
-		text, ok = joinText(text, part.Text), true
+		p.room = p.least() - quoteTokens
+		budget -= p.least()
+		admitted = append(admitted, p)
 	}
-	return text, ok
+	slices.SortStableFunc(admitted, func(a, b *remark) int { return cmp.Compare(a.size(), b.size()) })
+	for i, p := range admitted {
+		more := min(p.size()-p.room, budget/(len(admitted)-i))
+		p.room += more
+		budget -= more
+	}
+	return budget
 }
 
-// Piece plans the next flat fold of a catch-up. It takes whole exchanges after
-// watermark while they fit in budget. An exchange that is too large alone
-// comes back in several parts, all of which must be absorbed.
-func (c *Conversation) Piece(watermark, through, budget int) (parts [][]contract.Quote, end int) {
-	end = watermark + 1
-	for end < through && c.Tokens(watermark, end+1) <= budget {
-		end++
-	}
-	var quotes []contract.Quote
-	for n := watermark + 1; n <= end; n++ {
-		quotes = append(quotes, c.Quotes(n)...)
-	}
-	if c.Tokens(watermark, end) <= budget {
-		return [][]contract.Quote{quotes}, end
-	}
-	var part []contract.Quote
-	room := budget
-	for _, q := range quotes {
-		for _, text := range slice(q.Text, budget) {
-			size := tokenize.Count(text)
-			if size > room && len(part) > 0 {
-				parts, part, room = append(parts, part), nil, budget
+// attach keeps the images and files that came with the remarks, while they fit.
+func (c *Carried) attach(remarks []*remark, budget int) {
+	seen := map[*statement]bool{}
+	for _, p := range remarks {
+		if seen[p.statement] || p.room == 0 {
+			continue
+		}
+		seen[p.statement] = true
+		for _, part := range p.media {
+			if size := attachmentTokens(part); c.AttachedTokens+size <= budget {
+				p.attached = append(p.attached, part)
+				c.AttachedTokens += size
 			}
-			q.Text = text
-			part, room = append(part, q), room-size
 		}
 	}
-	return append(parts, part), end
 }
 
-// slice divides text into runs of at most budget tokens, at line ends where it can.
-func slice(text string, budget int) []string {
-	tokens := tokenize.Count(text)
-	if tokens <= budget {
-		return []string{text}
+// attachmentTokens guesses. Providers scale a picture down, but a document costs more the longer it is.
+func attachmentTokens(part []byte) int {
+	const documentBytesPerToken = 64
+	if strings.Contains(rawjson.Text(part, "type"), "image") {
+		return opaqueTokens
 	}
-	runs := tokens*10/9/budget + 1
-	at := runeStart(text, len(text)*(runs/2)/runs)
-	if line := strings.LastIndexByte(text[:at], '\n'); line > at*9/10 {
-		at = line + 1
+	return max(opaqueTokens, len(part)/documentBytesPerToken)
+}
+
+// quote adds what has room of a statement, with one mark for each gap.
+func (c *Carried) quote(s *statement) {
+	var text strings.Builder
+	shown, gap := false, 0
+	closeGap := func() {
+		if gap > 0 {
+			text.WriteString(contract.Shortened(gap, false))
+		}
+		gap = 0
 	}
-	if at == 0 {
-		return []string{text}
+	for _, p := range s.remarks {
+		c.Abridged = c.Abridged || !p.repeated && p.room < max(1, p.tokens)
+		if p.room == 0 {
+			gap += len(p.text)
+			continue
+		}
+		closeGap()
+		shown = true
+		if p.room < p.size() {
+			text.WriteString(Shorten(p.text, p.size(), p.room-shortenedTokens, false))
+		} else {
+			text.WriteString(p.text)
+		}
 	}
-	return append(slice(text[:at], budget), slice(text[at:], budget)...)
+	closeGap()
+	text.WriteString(contract.Attachments(len(s.attached), len(s.media)-len(s.attached)))
+	if shown && text.Len() > 0 {
+		c.Quotes = append(c.Quotes, contract.Quote{Exchange: s.exchange, Source: string(s.role), Text: text.String()})
+		c.Attached = append(c.Attached, s.attached...)
+	}
 }

@@ -184,8 +184,8 @@ func link(running, next session.Hash) session.Hash {
 // Task is the text of P's user messages.
 func (c *Conversation) Task() (task string) {
 	for _, m := range c.Messages[:c.End(0)] {
-		if m.Role == User {
-			task = joinText(task, c.Read(m).Text)
+		if m.Role == User || m.delegated {
+			task = joinText(task, c.Read(m).readable())
 		}
 	}
 	return task
@@ -206,12 +206,12 @@ func QuotesOf(n int, content Content) []contract.Quote {
 	for _, result := range content.Results {
 		quotes = append(quotes, QuotesOf(n, result)...)
 	}
-	source, text := string(content.Role), content.Text
-	if content.Role == Tool {
+	source, text := string(content.Role), content.readable()
+	switch {
+	case content.Delegated:
+		source = string(User)
+	case content.Role == Tool:
 		source = resultSource
-	}
-	if len(content.Opaque) > 0 {
-		text = joinText(text, "[an image, file or other item that cannot be shown as text]")
 	}
 	if text != "" || content.Role == Tool {
 		quotes = append(quotes, contract.Quote{Exchange: n, Source: source, Text: text})
@@ -271,6 +271,9 @@ func (c *Conversation) Step(n int) (step Step) {
 			}
 			if match >= 0 {
 				step.Results[match], answered[match] = content.Text, true
+				if content.Text == "" {
+					step.Results[match], _ = readItems(content.Opaque)
+				}
 			}
 		case User:
 			step.Observation = joinText(step.Observation, content.Text)
@@ -278,6 +281,21 @@ func (c *Conversation) Step(n int) (step Step) {
 		}
 	}
 	return step
+}
+
+// LatestObservation is the newest exchange without its action, if text alone
+// can carry it.
+func (c *Conversation) LatestObservation() (text string, ok bool) {
+	for _, part := range c.parts(c.Len()) {
+		if part.Role == Assistant {
+			continue
+		}
+		if len(part.Opaque) > 0 || part.Role == System || part.Role == User && c.HasTools && part.Text != "" {
+			return "", false
+		}
+		text, ok = joinText(text, part.Text), true
+	}
+	return text, ok
 }
 
 // LastRepeat returns the latest earlier exchange with the same action and the

@@ -12,6 +12,8 @@ type Limits struct {
 	StateBytes       int
 
 	Standing, Pinned, Recall int
+	// Attached is for the images and files of a request that was cut.
+	Attached int
 	// Index is a number of actions.
 	Index int
 	// A result above Observation is shortened to Shortened.
@@ -83,6 +85,7 @@ func (l Limits) Within(w Window, procedure int) Limits {
 	l.StateBytes = min(l.StateBytes, free)
 	l.Standing = min(l.Standing, free/10)
 	l.Pinned = min(l.Pinned, free/10)
+	l.Attached = min(l.Attached, free/8)
 	l.Recall = min(l.Recall, free/4)
 	l.Index = min(l.Index, free/500)
 	if overflow := room - min(free/2, l.StateBytes/3+l.Standing+leastRoom); overflow < l.Observation {

@@ -48,6 +48,19 @@ type Content struct {
 	Results []Content
 	// Opaque holds images, files and items of unknown type, as raw JSON.
 	Opaque [][]byte
+	// Attachments are those parts of a message that a user message could hold as they are.
+	Attachments [][]byte
+	// Passages are the parts that Text was joined from, if there were several,
+	// or the words of a Delegated message.
+	Passages []string
+	// Asides are members that hold text and are no part of the digest, such as
+	// citations, as raw JSON.
+	Asides [][]byte
+	// Structured is set where Text is a JSON record.
+	Structured bool
+	// Delegated is set on a message from another agent, which is carried as the
+	// user's whatever its role.
+	Delegated bool
 	// Reasoning is read for its size alone.
 	Reasoning string
 	// Signed is set where the message has reasoning that is valid only after
@@ -78,6 +91,8 @@ type Summary struct {
 	// HasOpaque is set where Content.Opaque is not empty.
 	HasOpaque bool
 
+	delegated bool
+
 	// said covers the text, did each call and results each of Content.Results;
 	// environment covers system text and reminders. A hash of nothing is zero.
 	said, environment session.Hash
@@ -98,6 +113,7 @@ type Message struct {
 // ids, reasoning, cache marks, outer white space and argument formatting.
 func Summarize(c Content) *Summary {
 	s := &Summary{Role: c.Role, Joins: c.Joins, Signed: c.Signed, Permanent: c.Permanent, CacheMarks: c.CacheMarks, HasOpaque: len(c.Opaque) > 0}
+	s.delegated = c.Delegated
 	text, reminders := splitReminders(c.Text)
 	// Some agents echo a reply's reasoning as part of its text.
 	if _, after, closed := strings.Cut(text, "</think>"); c.Role == Assistant && strings.HasPrefix(text, "<think>") && closed {
@@ -185,7 +201,14 @@ func (c Content) Tokens() int {
 		n += result.Tokens()
 	}
 	for _, opaque := range c.Opaque {
-		n += min(opaqueTokens, len(opaque))
+		item := readItem(opaque)
+		n += tokenize.Count(item.text)
+		if item.media {
+			n += min(opaqueTokens, len(opaque))
+		}
+	}
+	for _, aside := range c.Asides {
+		n += tokenize.Count(readItem(aside).text)
 	}
 	for _, call := range c.Calls {
 		n += framingTokens + tokenize.Count(call.Name) + tokenize.Count(call.Arguments)

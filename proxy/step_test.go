@@ -376,8 +376,10 @@ func TestAnInstructionIsNotCarriedWithoutItsCorrection(t *testing.T) {
 	}
 	a.run(3)
 	standing := r.last().Standing()
-	equal(t, "instructions", len(standing), 1)
-	equal(t, "newest", standing[0].Text, "Go on.")
+	equal(t, "instructions", len(standing), 3)
+	contains(t, "correction", standing[1].Text, "No, to staging.")
+	contains(t, "notes", r.last().Notes(), "shortened or left out")
+	equal(t, "newest", standing[2].Text, "Go on.")
 }
 
 func TestStepDoesNotFoldEveryRequestOfAnAgentThatRewritesItsHistory(t *testing.T) {

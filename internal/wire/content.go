@@ -1,8 +1,8 @@
 package wire
 
 import (
-	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
@@ -61,21 +61,31 @@ func ReadParts(content []byte, c *compactor.Content) {
 		}
 		return
 	}
-	var texts [][]byte
+	var texts []string
 	for part := range rawjson.Elements(content) {
 		part = withoutMarks(part, c)
 		switch {
 		case IsText(part):
-			texts = append(texts, rawjson.Escaped(rawjson.Get(part, "text")))
+			texts = append(texts, rawjson.Text(part, "text"))
+			ReadAnnotations(rawjson.Get(part, "annotations"), c)
 		case IsThinking(part):
 			c.Signed = c.Signed || rawjson.Get(part, "signature") != nil || rawjson.Get(part, "data") != nil
 		case rawjson.Text(part, "type") == "refusal":
-			texts = append(texts, rawjson.Escaped(rawjson.Get(part, "refusal")))
+			texts = append(texts, rawjson.Text(part, "refusal"))
 		default:
 			c.Opaque = append(c.Opaque, part)
+			c.Attachments = append(c.Attachments, part)
 		}
 	}
-	c.Text = rawjson.Unescape(bytes.Join(texts, []byte(`\n`)))
+	c.Text = strings.Join(texts, "\n")
+	if len(texts) > 1 {
+		c.Passages = texts
+	}
+}
+
+// ReadAnnotations adds a list of citations to c.
+func ReadAnnotations(annotations []byte, c *compactor.Content) {
+	c.Asides = slices.AppendSeq(c.Asides, rawjson.Elements(annotations))
 }
 
 // CountMark counts an object's own cache mark.
@@ -117,6 +127,17 @@ func AppendContent(message []byte, textType, text string, mark []byte) []byte {
 		parts[last] = rawjson.Set(parts[last], cacheControl, mark)
 	}
 	return rawjson.Set(message, "content", rawjson.Array(append(parts, rawjson.Strings("type", textType, "text", text))...))
+}
+
+// AttachContent adds parts to a message's content. Content that is a string
+// becomes a part of type textType.
+func AttachContent(message []byte, textType string, attached [][]byte) []byte {
+	content := rawjson.Get(message, "content")
+	parts := slices.Collect(rawjson.Elements(content))
+	if rawjson.IsString(content) {
+		parts = [][]byte{rawjson.Set(rawjson.Strings("type", textType), "text", content)}
+	}
+	return rawjson.Set(message, "content", rawjson.Array(append(parts, attached...)...))
 }
 
 // ReplaceContent puts text in place of all of content's text.

@@ -16,6 +16,8 @@ type Edit struct {
 	Cut int
 	// Notes are appended to P's last user message.
 	Notes string
+	// Attached are images and files that follow the notes.
+	Attached [][]byte
 	// Tools, if set, replace the request's, and have the named patch Parameter.
 	Tools     []byte
 	Parameter string
@@ -106,9 +108,13 @@ func (r *Request) rewriteMessages(e Edit) [][]byte {
 	switch {
 	case e.Notes == "":
 	case noteAt < 0:
-		out = slices.Insert(out, r.End(-r.Pinned()), r.Protocol.Message(compactor.User, e.Notes))
+		noteAt = r.End(-r.Pinned())
+		out = slices.Insert(out, noteAt, r.Protocol.Message(compactor.User, e.Notes))
 	default:
 		out[noteAt] = r.Protocol.AppendText(out[noteAt], "\n\n"+e.Notes, r.procedureMark(e.Cut))
+	}
+	if len(e.Attached) > 0 {
+		out[noteAt] = r.Protocol.Attach(out[noteAt], e.Attached)
 	}
 	return append(out, e.Extra...)
 }

@@ -51,6 +51,8 @@ type Editor interface {
 	// AppendText adds text to a user message. A non-nil mark is put on the
 	// content that precedes the text, as its cache_control.
 	AppendText(message []byte, text string, mark []byte) []byte
+	// Attach adds another message's Attachments to a user message.
+	Attach(message []byte, parts [][]byte) []byte
 	// ReplaceText replaces the text of one of the message's Parts, and keeps its images.
 	ReplaceText(message []byte, part int, text string) []byte
 	// Restore puts patches back into the messages of one exchange.

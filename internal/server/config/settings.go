@@ -100,7 +100,7 @@ func (r *Route) flags() *pflag.FlagSet {
 	f.StringVar(&r.Skill, "skill", r.Skill, "a skill's `name` or folder; join layers with + (default general)")
 	f.Var(optionalInt{&r.Keep}, "keep", "latest exchanges that are always sent (default: the skill's, else 3)")
 	f.IntVar(&r.Pin, "pin", r.Pin, "opening exchanges that are never cut, such as worked examples")
-	f.StringSliceVar(&r.PinTools, "pin-tools", r.PinTools, "`tools` whose results stay in the prompt after a cut")
+	f.StringSliceVar(&r.PinTools, "pin-tools", r.PinTools, "`tools` whose results and latest arguments stay in the prompt after a cut")
 	f.IntVar(&r.FoldAfter, "fold-after", r.FoldAfter, "fewest droppable `tokens` worth a fold")
 	f.StringVar(&r.FoldModel, "fold-model", r.FoldModel, "`model` that writes the folds (default: the agent's)")
 	f.DurationVar(&r.FoldTimeout, "fold-timeout", r.FoldTimeout, "time limit of one fold or repair call")

@@ -68,6 +68,10 @@ func (d drafter) shortenResults(plan Plan) Plan {
 			if len(parts) > 1 {
 				size = parts[n].Tokens()
 			}
+			// Text inside an item of another kind cannot be replaced.
+			if len(parts[n].Opaque) > 0 {
+				size = tokenize.Count(parts[n].Text)
+			}
 			if size > d.limits.Observation {
 				texts[n] = compactor.Shorten(parts[n].Text, size, d.limits.Shortened, d.in.canRecall())
 				plan.added += tokenize.Count(texts[n]) - size

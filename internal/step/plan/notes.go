@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/tokenize"
@@ -25,6 +27,7 @@ func NewNotesCache() NotesCache {
 type renderedNotes struct {
 	text, digest   string
 	tokens, steady int
+	attached       [][]byte
 }
 
 func (d drafter) addNotes(plan Plan) Plan {
@@ -48,6 +51,7 @@ func (d drafter) addNotes(plan Plan) Plan {
 	notes.Recall = d.in.canRecall() && plan.Hidden.Cut > 0
 	rendered := d.render(notes)
 	plan.Edit.Notes, plan.Frame = rendered.text, rendered.digest
+	plan.Edit.Attached = rendered.attached
 	plan.Notes, plan.Steady = rendered.tokens, rendered.steady
 	plan.added += rendered.tokens - r.Tokens(0, plan.Edit.Cut)
 	return plan
@@ -66,17 +70,24 @@ func (d drafter) render(notes contract.Notes) renderedNotes {
 		}
 	}
 	notes.Instructions = d.in.Skill.Instructions(notes.State)
-	notes.Standing = d.in.Request.Instructions(notes.Cut, d.limits)
+	carried := compactor.Carry(&d.in.Request.Conversation, notes.Cut, d.limits)
+	notes.Standing, notes.Abridged = carried.Quotes, carried.Abridged
 	notes.Pinned = d.in.Request.Pins(notes.Cut, notes.State, d.in.PinTools, d.limits)
 	if d.in.Skill.Index {
 		notes.Index = d.in.Request.Index(notes.Cut, d.limits)
 	}
 	text := notes.Text()
-	rendered := renderedNotes{text: text, digest: session.Sum(text).String()[:16], tokens: tokenize.Count(text)}
+	rendered := renderedNotes{text: text, digest: session.Sum(text).String()[:16], tokens: tokenize.Count(text) + carried.AttachedTokens}
+	size := len(text)
+	for _, part := range carried.Attached {
+		// A copy, or the cache would hold on to the whole request.
+		rendered.attached = append(rendered.attached, bytes.Clone(part))
+		size += len(part)
+	}
 	if notes.Observation == nil {
 		rendered.steady = rendered.tokens - tokenize.Count(string(notes.State)+strings.Join(notes.Index, "\n"))
 	}
-	if notes.Inline == nil && len(text) < 64<<10 {
+	if notes.Inline == nil && size < 64<<10 {
 		d.in.Notes.Add(key, rendered)
 	}
 	return rendered

@@ -9,6 +9,7 @@ import (
 const (
 	standingTokens = 2000
 	pinnedTokens   = 8000
+	attachedTokens = 8000
 	indexActions   = 12
 )
 
@@ -17,7 +18,7 @@ func baseLimits(in *Input, at Position) compactor.Limits {
 	observation := cmp.Or(in.MaxObservation, compactor.Unlimited)
 	return at.Progress.Guard.Widen(compactor.Limits{
 		Keep: in.Keep, KeepTokens: compactor.Unlimited, FoldAfter: in.FoldAfter, StateBytes: in.Skill.MaxBytes,
-		Standing: standingTokens, Pinned: pinnedTokens, Recall: in.RecallTokens, Index: indexActions,
+		Standing: standingTokens, Pinned: pinnedTokens, Attached: attachedTokens, Recall: in.RecallTokens, Index: indexActions,
 		Observation: observation, Shortened: observation, Soft: compactor.Unlimited, Hard: compactor.Unlimited,
 	})
 }

@@ -90,6 +90,10 @@ func (Protocol) Read(message []byte) compactor.Content {
 			c.Signed = c.Signed || signedByAnthropic(value)
 		case "cache_control":
 			c.CacheMarks++
+		case "refusal":
+			c.Asides = append(c.Asides, rawjson.Set(nil, "refusal", value))
+		case "annotations":
+			wire.ReadAnnotations(value, &c)
 		case "audio":
 			c.Opaque = append(c.Opaque, value)
 		case "images":
@@ -129,6 +133,11 @@ func signedByAnthropic(details []byte) bool {
 // AppendText implements wire.Protocol.
 func (Protocol) AppendText(message []byte, text string, mark []byte) []byte {
 	return wire.AppendContent(message, "text", text, mark)
+}
+
+// Attach implements wire.Protocol.
+func (Protocol) Attach(message []byte, parts [][]byte) []byte {
+	return wire.AttachContent(message, "text", parts)
 }
 
 // ReplaceText implements wire.Protocol.

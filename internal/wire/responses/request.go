@@ -95,6 +95,9 @@ func (Protocol) Read(item []byte) compactor.Content {
 	case strings.HasSuffix(kind, "shell_call_output") || kind == "apply_patch_call_output":
 		c.Role, c.Answers = compactor.Tool, rawjson.Text(item, "call_id")
 		c.Text = string(rawjson.Canonical(nil, rawjson.Delete(item, "id", "call_id")))
+		c.Structured = true
+	case kind == "agent_message":
+		readAgentMessage(item, &c)
 	default:
 		if !strings.HasSuffix(kind, "_call") && kind != "mcp_approval_request" && kind != "mcp_list_tools" && !runByServer(item) {
 			c.Role = compactor.Tool
@@ -102,6 +105,27 @@ func (Protocol) Read(item []byte) compactor.Content {
 		c.Opaque = [][]byte{withoutIDs(item)}
 	}
 	return c
+}
+
+// readAgentMessage reads what one of Codex's agents sends to another. Stored
+// digests have it as an opaque result, so that is what it stays.
+func readAgentMessage(item []byte, c *compactor.Content) {
+	c.Role, c.Delegated, c.Opaque = compactor.Tool, true, [][]byte{withoutIDs(item)}
+	content := rawjson.Get(item, "content")
+	if rawjson.IsString(content) {
+		c.Passages = []string{rawjson.String(content)}
+	}
+	for part := range rawjson.Elements(content) {
+		switch rawjson.Text(part, "type") {
+		case "input_text", "output_text", "text":
+			c.Passages = append(c.Passages, rawjson.Text(part, "text"))
+		case "input_image", "input_file":
+			c.Attachments = append(c.Attachments, part)
+		case "encrypted_content":
+			// Only the provider can read this task, so it cannot be quoted.
+			c.Permanent = true
+		}
+	}
 }
 
 // runByServer is true of a result that comes inside the model's own reply.
@@ -136,6 +160,11 @@ func readCall(item []byte, kind string) compactor.Call {
 // AppendText implements wire.Protocol.
 func (Protocol) AppendText(message []byte, text string, mark []byte) []byte {
 	return wire.AppendContent(message, "input_text", text, mark)
+}
+
+// Attach implements wire.Protocol.
+func (Protocol) Attach(message []byte, parts [][]byte) []byte {
+	return wire.AttachContent(message, "input_text", parts)
 }
 
 // ReplaceText implements wire.Protocol.
