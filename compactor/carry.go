@@ -35,7 +35,7 @@ const (
 	// requestShare is how many times the standing budget the open request may take.
 	requestShare = 8
 	// recentRequests go before newer messages, as what seems the open request may be a notice.
-	recentRequests = 3
+	recentRequests = 12
 )
 
 // Carry shares the budgets between the cut messages. The open request has room
@@ -54,12 +54,16 @@ func Carry(c *Conversation, cut int, l Limits) Carried {
 	steers := pick(later, (*remark).plain)
 	spare -= spare/2 - share(first(steers, 1), spare/2)
 
-	// Any message since the request may be the user's, so each gets its least.
+	// Any message since the request may be the user's, and the request itself may
+	// be a notice, so the budget grows until each of them can have its least.
+	recent := pick(user, func(p *remark) bool { return p.opens && p.plain() })
+	for _, p := range first(recent, recentRequests) {
+		since = min(since, p.exchange)
+	}
 	needed := 0
-	for _, p := range pick(later, anyRemark) {
+	for _, p := range pick(user, func(p *remark) bool { return p.exchange >= since && !p.routine() }) {
 		needed += p.least()
 	}
-	recent := pick(user, func(p *remark) bool { return p.opens && p.plain() })
 	fresh := func(p *remark) bool { return !p.routine() }
 	ranked := slices.Concat(first(recent, recentRequests), steers, pick(user, fresh), pick(system, fresh))
 	left := share(ranked, l.Standing+min(spare, needed))
