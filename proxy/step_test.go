@@ -199,9 +199,11 @@ func TestStandingInstructionsOutliveTheirExchange(t *testing.T) {
 	}
 	a.run(3)
 	standing := r.last().Standing()
-	equal(t, "instructions within the budget", len(standing), 2)
-	equal(t, "older", standing[0].Text, "Answer in French.")
-	contains(t, "newest", standing[1].Text, "Yes, cancel it.")
+	equal(t, "instructions within the budget", len(standing), 3)
+	contains(t, "oldest", standing[0].Text, "Never open the red door.")
+	contains(t, "oldest", standing[0].Text, "bytes left out")
+	equal(t, "older", standing[1].Text, "Answer in French.")
+	contains(t, "newest", standing[2].Text, "Yes, cancel it.")
 	equal(t, "state blocks", strings.Count(r.last().Notes(), "<execution_state>"), 1)
 }
 
