@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
@@ -102,7 +101,6 @@ const (
 	hitsPerText = 8
 	// passageBytes is the span within which words count as found together.
 	passageBytes = 400
-	maxTerms     = 12
 	// Every token of an answer is paid for uncached, so weak hits do not fill the budget.
 	maxExcerpts = 8
 	// mentionTokens shows a hit with a line or two around it.
@@ -123,13 +121,14 @@ func search(quotes []contract.Quote, query string, budget int) []contract.Quote 
 	}
 	// Among equals the newest comes first: it shows a file as it last was.
 	slices.SortStableFunc(hits, func(a, b hit) int { return cmp.Or(cmp.Compare(b.score, a.score), b.quote-a.quote) })
-	return excerpts(quotes, hits, budget, !strings.ContainsAny(query, " \n("))
+	oneName := !strings.ContainsAny(query, " \n(") && !strings.ContainsFunc(query, unspaced)
+	return excerpts(quotes, hits, budget, oneName)
 }
 
 const exactScore = 1000
 
 // plainWords has none of the punctuation that marks a query as a line of code.
-var plainWords = regexp.MustCompile(`^[\pL\pN_./-]+( +[\pL\pN_./-]+)+$`)
+var plainWords = regexp.MustCompile(`^[\pL\pM\pN_./-]+([ \x{3000}]+[\pL\pM\pN_./-]+)+$`)
 
 func exactHits(quotes []contract.Quote, query string) []hit {
 	var hits []hit
@@ -156,14 +155,11 @@ func occurrences(text, term string, limit int) []int {
 
 // wordHits scores each passage by the rarity of the query's words in it.
 func wordHits(quotes []contract.Quote, query string) []hit {
-	terms := strings.FieldsFunc(foldCase(query), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' })
-	slices.SortFunc(terms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	terms = slices.Compact(terms)
-	terms = terms[:min(len(terms), maxTerms)]
+	terms := searchTerms(query)
 
 	type passage struct {
 		hit
-		terms uint
+		terms uint64
 	}
 	var passages []passage
 	frequency := make([]int, len(terms))

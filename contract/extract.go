@@ -65,7 +65,7 @@ func ReadAnswer(text string, bare bool) (patch string, found bool) {
 	if _, answer, thought := strings.Cut(text, "</think>"); thought && strings.HasPrefix(strings.TrimSpace(text), "<think>") {
 		text = answer
 	}
-	filter := Filter{WantPatch: true}
+	filter := Filter{WantPatch: true, evenInCode: true}
 	filter.Write(text)
 	filter.End()
 	if n := len(filter.Patches); n > 0 {

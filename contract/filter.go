@@ -16,6 +16,12 @@ const maxRecallQuery = 2000
 type Filter struct {
 	// WantPatch and WantRecall say which markers the model was told about.
 	WantPatch, WantRecall bool
+	// Unasked, with WantPatch, says that a patch is unlikely. A reply that is a
+	// JSON object is then held only if it begins as an envelope does.
+	Unasked bool
+	// Structured says that the reply must stay JSON. Tags in it are data, and
+	// all that can be taken out is the patch member of its outer object.
+	Structured bool
 
 	// Patches and Queries are what has been found so far.
 	Patches, Queries []string
@@ -32,6 +38,14 @@ type Filter struct {
 	// last is the last byte released, and started whether any was not white space.
 	last    byte
 	started bool
+	// context has read all that was released. ahead has also read the first
+	// readAhead bytes of a held patch, to see whether the code around it ends.
+	context, ahead prose
+	readAhead      int
+	// meant is set once the held patch is known not to be shown in code.
+	meant bool
+	// evenInCode is for an answer that was asked to be nothing but a patch.
+	evenInCode bool
 }
 
 const (
@@ -55,7 +69,7 @@ func (f *Filter) Write(delta string) string {
 // End returns the rest of the agent's text. The filter can then take another text.
 func (f *Filter) End() string {
 	rest := f.drain(true)
-	f.last, f.started = 0, false
+	f.last, f.started, f.context = 0, false, prose{}
 	return rest
 }
 
@@ -85,6 +99,9 @@ func (f *Filter) drain(final bool) string {
 }
 
 func (f *Filter) release(text string) string {
+	for i := range len(text) {
+		f.context.read(text[i])
+	}
 	if text != "" {
 		f.last = text[len(text)-1]
 		f.started = f.started || strings.Trim(text, whiteSpace) != ""
@@ -96,6 +113,7 @@ func (f *Filter) release(text string) string {
 func (f *Filter) consume(n int) string {
 	text := string(f.held[:n])
 	f.held, f.open, f.searched = f.held[n:], "", 0
+	f.readAhead, f.meant = 0, false
 	return text
 }
 
@@ -120,6 +138,9 @@ func (f *Filter) seek(final bool) (text string, found bool) {
 
 // opening returns the marker that text begins with or could, given more.
 func (f *Filter) opening(text string, previous byte, started bool) (open string, certain bool) {
+	if f.Structured && (started || text[0] != '{') {
+		return "", false
+	}
 	switch text[0] {
 	case '\n':
 		// The line breaks that set a patch off go with it.
@@ -130,7 +151,7 @@ func (f *Filter) opening(text string, previous byte, started bool) (open string,
 		if f.WantPatch && agrees(text, patchOpen) {
 			return patchOpen, len(text) >= len(patchOpen)
 		}
-		if f.WantRecall && previous != '`' && agrees(text, recallOpen) {
+		if f.WantRecall && agrees(text, recallOpen) {
 			return recallOpen, len(text) >= len(recallOpen)
 		}
 		if (f.WantPatch || f.WantRecall) && previous != '`' && agrees(text, stateOpen+"{") {
@@ -138,7 +159,7 @@ func (f *Filter) opening(text string, previous byte, started bool) (open string,
 		}
 	case '{', '`':
 		if f.WantPatch && (!started || previous == '\n') {
-			return envelopeOpening(text, started)
+			return envelopeOpening(text, started || f.Unasked)
 		}
 	}
 	return "", false
@@ -151,8 +172,8 @@ func agrees(text, marker string) bool {
 }
 
 // envelopeOpening takes any object that opens a reply for a possible envelope.
-// After prose, the first key has to be one of the envelope's.
-func envelopeOpening(text string, afterProse bool) (open string, certain bool) {
+// Where one is unlikely, the first key has to be one of the envelope's.
+func envelopeOpening(text string, unlikely bool) (open string, certain bool) {
 	if text[0] == '`' {
 		if len(text) < len("```json") && agrees(text, "```json") {
 			return envelopeOpen, false
@@ -169,7 +190,7 @@ func envelopeOpening(text string, afterProse bool) (open string, certain bool) {
 	if !ok {
 		return "", false
 	}
-	if !afterProse {
+	if !unlikely {
 		return envelopeOpen, true
 	}
 	body = strings.TrimLeft(body, whiteSpace)
@@ -185,6 +206,16 @@ func envelopeOpening(text string, afterProse bool) (open string, certain bool) {
 // the tag may also stand inside one of its strings.
 func (f *Filter) closePatch(final bool) (text string, settled bool) {
 	start := indexFrom(f.held, patchOpen, 0) + len(patchOpen)
+	if !f.meant && !f.evenInCode {
+		shown, known := f.shownInCode(start, final)
+		if !known {
+			return "", false
+		}
+		if shown {
+			return f.consume(start), true
+		}
+		f.meant = true
+	}
 	for {
 		end := indexFrom(f.held, patchClose, max(start, f.searched))
 		if end < 0 {
@@ -213,12 +244,44 @@ func (f *Filter) closePatch(final bool) (text string, settled bool) {
 	return "", true
 }
 
+// shownInCode reports whether the held tag, which ends at start, stands in code
+// that is closed after it. A patch that follows code left open is still a patch.
+func (f *Filter) shownInCode(start int, final bool) (shown, known bool) {
+	if f.readAhead == 0 {
+		f.ahead = f.context
+		for ; f.readAhead < start; f.readAhead++ {
+			f.ahead.read(f.held[f.readAhead])
+		}
+		if !f.ahead.inCode() {
+			return false, true
+		}
+	}
+	for ; f.readAhead < len(f.held); f.readAhead++ {
+		b := f.held[f.readAhead]
+		if b == '\n' && f.ahead.span > 0 {
+			f.ahead.endRun()
+			return !f.ahead.inCode(), true
+		}
+		if f.ahead.read(b); !f.ahead.inCode() {
+			return true, true
+		}
+	}
+	if !final {
+		return false, false
+	}
+	f.ahead.endRun()
+	return !f.ahead.inCode() || f.ahead.mayUnwrap, true
+}
+
 func looksLikeJSON(text string) bool {
 	text = strings.TrimSpace(text)
 	return text == "" || text[0] == '{' || text[0] == '[' || strings.HasPrefix(text, "```")
 }
 
 func (f *Filter) closeRecall(final bool) (text string, settled bool) {
+	if f.context.shows() {
+		return f.consume(len(recallOpen)), true
+	}
 	query, _, closed := strings.Cut(string(f.held[len(recallOpen):]), recallClose)
 	length := len(recallOpen) + len(query)
 	switch {
@@ -258,7 +321,15 @@ func (f *Filter) closeEnvelope(final bool) (text string, settled bool) {
 	}
 	f.Patches = append(f.Patches, patchText(patch))
 	text = string(action)
-	switch {
+	switch object := []byte(unfence(string(f.held[:length]))); {
+	case (f.Structured || f.Unasked && action == nil) && rawjson.Valid(object):
+		// The other members are the agent's answer.
+		text = ""
+		rest := rawjson.Delete(object, PatchName)
+		for range rawjson.Members(rest) {
+			text = string(rest)
+			break
+		}
 	case rawjson.IsNull(action):
 		text = ""
 	case rawjson.IsString(action):

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -86,7 +87,7 @@ func (s *scene) send(ctx context.Context, a plan.Attempt) (*patch.Reply, error) 
 	if upstream.IsStream(response) {
 		s.out.Label(s.session(), plan.Explain(s.input, a).Action())
 	}
-	options := relayOptions(s.input, a.Plan)
+	options := s.relayOptions(a.Plan)
 	reply, err := s.out.Relay(response, options)
 	if err != nil {
 		return nil, err
@@ -94,13 +95,19 @@ func (s *scene) send(ctx context.Context, a plan.Attempt) (*patch.Reply, error) 
 	return patch.Read(s.request, reply, options.Parameter), nil
 }
 
-func relayOptions(in *plan.Input, p plan.Plan) wire.RelayOptions {
+func (s *scene) relayOptions(p plan.Plan) wire.RelayOptions {
+	in := s.input
 	options := wire.RelayOptions{Stored: in.Request.Stored, Parameter: p.Edit.Parameter, HoldCalls: p.Inline, HoldAll: guarded(in, p)}
 	// The history that the provider holds may begin with a request that asked for patches.
 	if in.Mode == plan.Step && in.Request.ServerHoldsHistory() {
 		options.HoldCalls, options.Parameter = true, in.Request.PatchParameter()
 	}
 	filter := contract.Filter{WantPatch: options.HoldCalls, WantRecall: p.Recall}
+	// The notes speak of patches, so the model may write one unasked. A response
+	// format, though, may have a member of that name which is the agent's own.
+	if !filter.WantPatch && p.Edit.Notes != "" && (!in.Request.NoMarkers || !bytes.Contains(s.plain.Bytes(), []byte(`"`+contract.PatchName+`"`))) {
+		filter.WantPatch, filter.Unasked, filter.Structured = true, true, in.Request.NoMarkers
+	}
 	if filter.WantPatch || filter.WantRecall || options.HoldAll {
 		filter.KeepAction = func(action string) bool { return patch.ActionCall(in.Request, action) != nil }
 		options.NewFilter = func() *contract.Filter { return new(filter) }
@@ -150,8 +157,17 @@ func (s *scene) followUp(ctx context.Context, a plan.Attempt, reply *patch.Reply
 		return &verdict{baseline.KindRecall, "", next}, nil
 	}
 	if reply.OnlyNotes() {
+		why := "only-a-patch"
+		if len(reply.Filter.Queries) > 0 {
+			why = "out-of-recalls"
+		}
 		if next, ok := a.AskForAnswer(s.input, reply.Reply); ok {
-			return &verdict{baseline.KindRetry, "only-a-patch", next}, nil
+			return &verdict{baseline.KindRetry, why, next}, nil
+		}
+		// A reply that ran into its output limit says so itself.
+		if !reply.Truncated {
+			return &verdict{baseline.KindRetry, why, a}, wire.NewProblem(http.StatusBadGateway, "no_answer",
+				"The model kept writing notes or asking for cut text, and gave no answer. The whole history does not fit its window. Nothing was lost; try again.")
 		}
 	}
 	if !guarded(s.input, a.Plan) {

@@ -54,6 +54,7 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 	out.Label(id, plan.Reason("").Action())
 
 	at := plan.Restore(s.input, found)
+	at.Progress.Meter.Drop(found.DroppedTokens)
 	at = at.Adopt(s.input, p.folds.Outcome(ctx, at, found.Fold))
 	return s, at.Observe(s.input)
 }
@@ -69,7 +70,7 @@ func (p *Proxy) find(ctx context.Context, request *wire.Request, history *lineag
 func (c *caller) history(request *wire.Request) *lineage.Conversation {
 	scope := session.Sum(c.tenant, c.route.name, c.skill.Name, c.skill.Version, c.name, strconv.Itoa(c.route.Pin))
 	return &lineage.Conversation{
-		Chain: request.Chain(scope), Pinned: request.Pinned(),
+		Chain: request.Chain(scope), Pinned: request.Pinned(), Messages: &request.Conversation,
 		Tenant: c.tenant, Header: c.conversation, Named: c.name != "" || c.conversation != "",
 	}
 }

@@ -65,6 +65,25 @@ type Lineage struct {
 	Shared bool `json:"shared,omitzero"`
 	// Heir is the first continuation of a checkpoint: it keeps the session id.
 	Heir Key `json:"heir,omitzero"`
+	// Tail lets a request continue from here without the end of the one before.
+	Tail Tail `json:"tail,omitzero"`
+}
+
+// Tail describes the end of a request, part of which the agent may not send again.
+type Tail struct {
+	// Anchors are like Lineage.Chains, but leave out what followed the request's last reply.
+	Anchors []string `json:"anchors,omitzero"`
+	// Stops are short digests of that part, cut off at each place where a tail may begin.
+	Stops string `json:"stops,omitzero"`
+	// History is the hash of the whole request. Tokens is the size of its last
+	// exchange, and Environment the one before that exchange.
+	History     string `json:"history,omitzero"`
+	Tokens      int    `json:"tokens,omitzero"`
+	Environment string `json:"environment,omitzero"`
+	// Folding is the hash of the history that is being folded, with its tail and without.
+	Folding [2]string `json:"folding,omitzero"`
+	// InState is set once Σ may derive from a tail that the history no longer has.
+	InState bool `json:"in_state,omitzero"`
 }
 
 // Models write lone surrogates, and Σ must come back byte for byte.

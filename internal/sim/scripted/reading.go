@@ -14,7 +14,7 @@ const (
 	flatOpening    = "You keep the working memory of an agent"
 	closingOpening = "Pause the task: call no tool"
 	refusedOpening = "That action was refused."
-	recallEnding   = "No tool call in your last reply was run. Continue the task"
+	recallEnding   = "\nContinue the task"
 	stateOpen      = "<execution_state>"
 	stateClose     = "</execution_state>"
 	patchOpen      = "<state_patch>"

@@ -17,8 +17,10 @@ const refreshAge = 30 * time.Minute
 // NewSessionID mints an id.
 func NewSessionID() string { return "s-" + strings.ToLower(rand.Text()[:16]) }
 
-// HasCrossed reports whether Σ may derive from an earlier environment.
-func (f *Found) HasCrossed() bool { return f.Crossed || f.Parent != nil && f.Parent.Lineage.Crossed }
+// HasCrossed reports whether Σ may derive from an earlier environment, or from a tail that is gone.
+func (f *Found) HasCrossed() bool {
+	return f.Crossed || f.lostTail || f.Parent != nil && f.Parent.Lineage.Crossed
+}
 
 // Commit stores head, with state, as the checkpoint of a reply, and returns its
 // key. replies are the forms in which the agent may echo that reply. Commit may
@@ -26,7 +28,7 @@ func (f *Found) HasCrossed() bool { return f.Crossed || f.Parent != nil && f.Par
 func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, replies []session.Turn, head *session.Checkpoint, state State) session.Key {
 	head.Lineage.Environment, head.Lineage.Crossed = c.Chain.Environment(c.Chain.Len()), found.HasCrossed()
 	keys, plain := c.name(head, found, replies)
-	key := keys[0]
+	key, tailKeys := keys[0], c.noteTail(head, found, replies)
 	if head.StateAt = state.Key; state.JSON != nil && (state.Key == "" || state.Key == key || time.Since(time.Unix(state.Written, 0)) > refreshAge) {
 		c.Hold(head, state)
 	}
@@ -42,10 +44,17 @@ func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, rep
 			writes = append(writes, heir)
 		}
 	}
-	for _, alias := range keys[1:] {
+	firstTail := len(writes)
+	for _, alias := range slices.Concat(tailKeys, keys[1:]) {
 		writes = append(writes, session.Write{Key: alias, Checkpoint: &session.Checkpoint{Session: head.Session, Lineage: session.Lineage{AliasOf: key}}})
 	}
-	switch stale := t.Put(ctx, writes...); {
+	stale := t.Put(ctx, writes...)
+	for i, alias := range tailKeys {
+		if stale[firstTail+i] {
+			t.disown(ctx, alias, key)
+		}
+	}
+	switch {
 	case stale[0]:
 		key = t.settle(ctx, c, key, plain, head)
 		keys = []session.Key{key}
@@ -57,7 +66,7 @@ func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, rep
 		t.recent.Remove(old)
 	}
 	r := &remembered{key, head, state}
-	for _, name := range keys {
+	for _, name := range slices.Concat(keys, tailKeys) {
 		t.recent.Add(name, r)
 	}
 	return key
@@ -131,6 +140,11 @@ func (t *Tracker) settle(ctx context.Context, c *Conversation, key, plain sessio
 			return key
 		}
 		key, head.Lineage.Proof = plain, ""
+	case existing.Session != head.Session && (existing.Lineage.Tail.InState || head.Lineage.Tail.InState):
+		// Earlier tails may be all that told the two apart, so neither goes on from here.
+		existing.Lineage.Ambiguous, existing.Lineage.Tail.InState = true, true
+		t.Replace(ctx, key, *existing)
+		return key
 	default:
 		// A retry, or a twin. The later patch wins, as a retrying agent never saw the earlier reply.
 		if !c.Named {

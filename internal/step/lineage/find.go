@@ -50,6 +50,9 @@ type Found struct {
 	// Session and Arm are empty for a conversation that needs a new id.
 	Session, Arm string
 
+	// DroppedTokens is the size of the previous request's tail, if this one lacks it.
+	DroppedTokens int
+
 	State State
 	// Fold is the record that Parent's fold has left, if it has ended.
 	Fold *session.Checkpoint
@@ -58,6 +61,7 @@ type Found struct {
 	// hasTwins where that history has been seen twice.
 	mayHaveTwins, hasTwins bool
 	parentKeys             []session.Key
+	lostTail               bool
 }
 
 // lookup is one search, with the records that it has read.
@@ -107,12 +111,15 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 	}
 	candidates := make([]candidate, 0, last-first+1)
 	var keys []session.Key
-	request := l.requestKey(l.Chain.Len() - 1)
+	request, tail := l.requestKey(l.Chain.Len()-1), l.lastTailKey()
 	for p := last; p >= first; p-- {
 		point := l.Chain.Point(p)
 		here := l.keysAt(point, point.Proof())
 		if p == l.Chain.Len() {
 			here = append(here, request)
+			if tail != "" {
+				here = append(here, tail)
+			}
 		}
 		candidates, keys = append(candidates, candidate{point, here}), append(keys, here...)
 	}
@@ -123,9 +130,17 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 			if record == nil {
 				continue
 			}
+			if last-i == l.Chain.Len() && l.dropsTail(name, record) {
+				l.takeParent(key, record, c.keys)
+				l.followTail(record)
+				return
+			}
+			if name == tail {
+				continue
+			}
 			// A checkpoint that a patch could have shaped has no request key, but may have replaced one that did.
 			if continues(record, c.point) || name == request && !record.Lineage.Patchable && record.Lineage.Environment == c.point.Environment {
-				l.Parent, l.ParentKey, l.parentKeys = record, key, c.keys
+				l.takeParent(key, record, c.keys)
 				l.mayHaveTwins = !l.Named && l.Session == "" && (record.Lineage.Proof == "" || key != name)
 				l.hasTwins = record.Lineage.Shared || l.records[name] != nil && l.records[name].Lineage.Shared
 				if l.Session == "" {
@@ -138,6 +153,14 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 				l.Session, l.Arm = record.Session, record.Arm
 			}
 		}
+	}
+}
+
+func (l *lookup) takeParent(key session.Key, head *session.Checkpoint, names []session.Key) {
+	l.Parent, l.ParentKey, l.parentKeys = head, key, names
+	l.shortened = nil
+	if folding := head.Lineage.Tail.Folding; folding[0] != "" {
+		l.shortened = append(l.shortened, folding)
 	}
 }
 

@@ -14,6 +14,7 @@ package lineage
 import (
 	"slices"
 
+	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/session"
 )
 
@@ -28,6 +29,12 @@ type Conversation struct {
 	Header string
 	// Named is set where the caller chose the session's id.
 	Named bool
+	// Messages is what Chain hashes. Without it, no dropped tail is recognised.
+	Messages *compactor.Conversation
+
+	// shortened pairs the hash of a history that ended in a tail with the hash
+	// of what the agent kept of it, oldest first. Find fills it in.
+	shortened [][2]string
 }
 
 // Covers is the hash of the history that a watermark covers.
@@ -73,7 +80,7 @@ func (c *Conversation) heirKey(parent session.Key) session.Key {
 // continues reports whether a conversation at p may go on from checkpoint.
 func continues(checkpoint *session.Checkpoint, p session.Point) bool {
 	l := checkpoint.Lineage
-	return slices.Contains(l.Chains, p.Chain) && (l.Environment == p.Environment || !l.Ambiguous)
+	return slices.Contains(l.Chains, p.Chain) && (!l.Ambiguous || l.Environment == p.Environment && !l.Tail.InState)
 }
 
 // State is Σ, and where it is kept.
@@ -99,9 +106,14 @@ func (s State) Or(initial []byte) []byte {
 // StateIn returns the Σ that a record holds, if it covers a prefix of this
 // very history. Every Σ that reaches a prompt has passed this check.
 func (c *Conversation) StateIn(key session.Key, record *session.Checkpoint) (State, bool) {
-	if record == nil || len(record.State) == 0 || record.State[0] != '{' || record.Watermark < 0 ||
-		c.Pinned+record.Watermark > c.Chain.Len() || record.Covers != c.Covers(record.Watermark) {
+	if record == nil || len(record.State) == 0 || record.State[0] != '{' || record.Watermark < 0 || c.Pinned+record.Watermark > c.Chain.Len() {
 		return State{}, false
+	}
+	if covers := c.Covers(record.Watermark); record.Covers != covers {
+		if !slices.Contains(c.shortened, [2]string{record.Covers, covers}) {
+			return State{}, false
+		}
+		key = "" // the next head holds Σ itself, under the history that was kept
 	}
 	return State{record.State, record.Watermark, record.Version, key, record.Written, record.Session}, true
 }

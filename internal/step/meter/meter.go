@@ -162,6 +162,13 @@ func (m *Meter) Record(row *baseline.Call, s Step) {
 	m.Sent, m.Original = max(0, int(row.Usage.Prompt)-m.scaled(s.Detour)), int(row.Baseline.Prompt)
 }
 
+// Drop takes a tail that the agent did not keep off the previous request, since
+// no cache can serve it to the next.
+func (m *Meter) Drop(tokens int) {
+	dropped := m.scaled(tokens)
+	m.Sent, m.Original = max(0, m.Sent-dropped), max(0, m.Original-dropped)
+}
+
 func (m *Meter) learn(s Step) {
 	fade := func(sum *int, add int) { *sum = *sum*7/8 + add }
 	r := s.Reported

@@ -58,9 +58,9 @@ func (r *Reply) AllPatches() []string {
 	return slices.DeleteFunc(slices.Concat(r.Filter.Patches, r.Patches.Calls), func(patch string) bool { return patch == "" })
 }
 
-// OnlyNotes reports whether the model wrote a patch or a copy of its state, and nothing else.
+// OnlyNotes reports whether the model wrote a patch, a recall or a copy of its state, and nothing else.
 func (r *Reply) OnlyNotes() bool {
-	return strings.TrimSpace(r.Text) == "" && strings.TrimSpace(r.Written) != "" && len(r.Action.Calls) == 0 && len(r.Filter.Queries) == 0
+	return strings.TrimSpace(r.Text) == "" && strings.TrimSpace(r.Written) != "" && len(r.Action.Calls) == 0
 }
 
 // Describe is the action as text.

@@ -68,7 +68,7 @@ type Tried struct {
 
 	recalls, refusals int
 	// Each of these remedies is tried once.
-	nudged, overflowed, unsigned, fellBack bool
+	nudged, insisted, overflowed, unsigned, fellBack bool
 	// refusedInline says which rewrite the fall-back gave up.
 	refusedInline bool
 	// leastScale is a floor on the meter's scale, from a context-length error.

@@ -74,8 +74,9 @@ func (a Attempt) FallBack(in *Input) (Attempt, bool) {
 
 // AskForAnswer follows a reply that had nothing for the agent. A model that
 // fails twice is sent the agent's original, and from then on writes its patches in folds.
+// Where the original does not fit, an answer is demanded once more.
 func (a Attempt) AskForAnswer(in *Input, reply wire.Reply) (Attempt, bool) {
-	ignoredRequest := a.Plan.Inline && !reply.Truncated
+	ignoredRequest := a.Plan.Inline && !reply.Truncated && len(reply.Filter.Queries) == 0
 	switch d := a.drafter(in); {
 	case ignoredRequest && !a.Tried.nudged:
 		a.Tried.nudged = true
@@ -84,6 +85,9 @@ func (a Attempt) AskForAnswer(in *Input, reply wire.Reply) (Attempt, bool) {
 		d.at.Progress.NoInline = d.at.Progress.NoInline || ignoredRequest
 		a = d.original(ReasonNoAnswer)
 		a.Plan.Purpose = string(baseline.KindRetry)
+	case !a.Tried.insisted && !reply.Truncated:
+		a.Tried.insisted, a.Tried.recalls = true, maxRecalls
+		a.Plan = a.Plan.extended(baseline.KindRetry, reply.Written, contract.AnswerNow)
 	default:
 		return a, false
 	}
@@ -107,7 +111,7 @@ func (a Attempt) Recall(in *Input, reply wire.Reply) (Attempt, bool) {
 		return a, false
 	}
 	a.Tried.recalls++
-	const wording = 150
+	const wording = 200
 	budget := min(a.Plan.Limits.Recall, a.Plan.Limits.Hard-a.Plan.Tokens()-wording)
 	asked := strings.TrimSpace(reply.Text)
 	var excerpts []contract.Quote
@@ -119,7 +123,11 @@ func (a Attempt) Recall(in *Input, reply wire.Reply) (Attempt, bool) {
 			}
 		}
 	}
-	a.Plan = a.Plan.extended(baseline.KindRecall, asked, contract.Recalled(excerpts, a.Tried.recalls == maxRecalls))
+	answer := contract.Recalled(excerpts, a.Tried.recalls == maxRecalls)
+	if len(reply.Calls) > 0 {
+		answer = contract.CallsNotRun + answer
+	}
+	a.Plan = a.Plan.extended(baseline.KindRecall, asked, answer)
 	return a, true
 }
 

@@ -41,9 +41,6 @@ func (chat) StreamedItems(chunks []gjson.Result) ([]gjson.Result, error) {
 		}
 		for name, value := range chunk.Get("choices.0.delta").ForEach {
 			switch {
-			case name.Str == "role" && value.Str != "":
-				// The proxy repeats it where it asks the model again within one stream.
-				message, _ = sjson.Set(message, "role", value.Str)
 			case name.Str == "tool_calls":
 				for _, delta := range value.Array() {
 					if next := delta.Get("id").Str; calls == 0 || next != "" && next != id {

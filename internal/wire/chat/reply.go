@@ -57,6 +57,9 @@ func (r *relay) Begin(options wire.RelayOptions) {
 	}
 	if r.RelayOptions = options; r.NewFilter != nil {
 		r.filter = r.NewFilter()
+	} else if r.retry {
+		// Nothing is taken out, but the chunks must be edited to continue the first attempt's.
+		r.filter = &contract.Filter{}
 	}
 }
 

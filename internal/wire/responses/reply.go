@@ -67,9 +67,13 @@ func (Protocol) NewRelay(out *bytes.Buffer) wire.Relay { return &relay{out: out}
 
 func (r *relay) Begin(options wire.RelayOptions) {
 	r.closeShownItems()
+	continues := r.filter != nil && r.snapshot != nil
 	r.attempt = attempt{items: map[int]*item{}}
 	if r.RelayOptions = options; r.NewFilter != nil {
 		r.filter = r.NewFilter()
+	} else if continues {
+		// Nothing is taken out, but the events must be numbered on from the first attempt's.
+		r.filter = &contract.Filter{}
 	}
 }
 
