@@ -32,7 +32,7 @@ const (
 
 // digestEnding digests what follows the reply at position p: all of it, and up
 // to each place where a tail may begin. A call's result is never a tail.
-func (c *Conversation) digestEnding(p int) (whole string, stops []string) {
+func digestEnding(c *Conversation, p int) (whole string, stops []string) {
 	hash := sha256.New()
 	sum := func() string { return base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:stopBytes]) }
 	var atMessages, inText []string
@@ -102,7 +102,7 @@ func (c *Conversation) tailKey(p int, reply session.Turn) session.Key {
 	return c.Chain.Key("tail", c.anchor(p, reply), reply.CallID, c.Chain.Environment(p-1))
 }
 
-func (c *Conversation) tokensAt(p int) int { return c.Messages.Tokens(p-c.Pinned-1, p-c.Pinned) }
+func tokensAt(c *Conversation, p int) int { return c.Messages.Tokens(p-c.Pinned-1, p-c.Pinned) }
 
 // noteTail describes the request's end in head, and returns the aliases that this needs.
 func (c *Conversation) noteTail(head *session.Checkpoint, found *Found, replies []session.Turn) (aliases []session.Key) {
@@ -117,11 +117,11 @@ func (c *Conversation) noteTail(head *session.Checkpoint, found *Found, replies 
 	if c.Messages == nil || p == 0 {
 		return nil
 	}
-	_, stops := c.digestEnding(p)
+	_, stops := digestEnding(c, p)
 	if len(stops) == 0 {
 		return nil
 	}
-	tail.Stops, tail.Tokens = strings.Join(stops, " "), c.tokensAt(p)
+	tail.Stops, tail.Tokens = strings.Join(stops, " "), tokensAt(c, p)
 	tail.History, tail.Environment = c.Chain.History(p), c.Chain.Environment(p-1)
 	for _, reply := range replies {
 		anchor := c.anchor(p, reply)
@@ -166,7 +166,7 @@ func (l *lookup) dropsTail(name session.Key, head *session.Checkpoint) bool {
 	if unchanged || !slices.Contains(tail.Anchors, l.anchor(p, l.Messages.Turn(p+1))) {
 		return false
 	}
-	kept, _ := l.digestEnding(p)
+	kept, _ := digestEnding(l.Conversation, p)
 	return slices.Contains(strings.Fields(tail.Stops), kept)
 }
 
@@ -175,6 +175,6 @@ func (l *lookup) followTail(head *session.Checkpoint) {
 	p, tail := l.Chain.Len()-1, head.Lineage.Tail
 	l.Session, l.Arm = head.Session, head.Arm
 	l.Extends, l.Crossed, l.lostTail = true, tail.Environment != l.Chain.Environment(p-1), true
-	l.DroppedTokens = max(0, tail.Tokens-l.tokensAt(p))
+	l.DroppedTokens = max(0, tail.Tokens-tokensAt(l.Conversation, p))
 	l.shortened = append(l.shortened, [2]string{tail.History, l.Chain.History(p)})
 }
