@@ -42,11 +42,12 @@ func digestEnding(c *Conversation, p int) (whole string, stops []string) {
 		}
 		for _, part := range c.Messages.Read(m).Parts() {
 			text, written := strings.TrimSpace(part.Text), 0
-			if part.Role == compactor.Tool {
+			switch {
+			case part.Role == compactor.Tool:
 				atMessages, inText = nil, nil
-			} else if text == "" && len(part.Opaque) == 0 {
+			case text == "" && len(part.Opaque) == 0:
 				continue
-			} else {
+			default:
 				atMessages = append(atMessages, sum())
 			}
 			heading := []string{string(part.Role), part.Name}
