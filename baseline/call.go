@@ -139,6 +139,9 @@ type Change struct {
 	// Rejected is what the model wrote, which need not be JSON.
 	Rejected   string   `json:"rejected,omitzero"`
 	Violations []string `json:"violations,omitzero"`
-	// Fault classes a rejection: syntax, schema, size, immutable, wipe, secret or reducer.
+	// Fault classes a rejection: syntax, schema, size, immutable, wipe, secret or
+	// reducer, and for a valid patch empty, unchanged or loss.
 	Fault string `json:"fault,omitzero"`
+	// Doubt is unchanged or loss, for a fold that was challenged and then stood.
+	Doubt string `json:"doubt,omitzero"`
 }

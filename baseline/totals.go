@@ -16,6 +16,8 @@ type Totals struct {
 	Retries int64 `json:"retries,omitzero"`
 	// Rejected counts patches.
 	Rejected int64 `json:"rejected,omitzero"`
+	// Doubtful counts folds that changed nothing or deleted most of Σ, and stood when challenged.
+	Doubtful int64 `json:"doubtful,omitzero"`
 
 	// These count steps, and LatencyMS sums what the agent waited.
 	Errors     int64   `json:"errors,omitzero"`
@@ -58,6 +60,7 @@ func (t *Totals) Count(c *Call) {
 	t.Recalls += one(c.Kind == KindRecall)
 	t.Retries += one(c.Kind == KindRetry)
 	t.Rejected += one(c.Change != nil && c.Change.Outcome == PatchRejected)
+	t.Doubtful += one(c.Change != nil && c.Change.Doubt != "")
 	t.Estimated += one(c.Estimated)
 	t.CachingUnknown += one(c.CachingUnknown)
 	t.Unpriced += one(c.InputUSD == 0 && (c.Cost != Cost{} || c.BaselineCost != Cost{}))
@@ -109,6 +112,7 @@ func (t *Totals) Add(other *Totals) {
 	t.Recalls += other.Recalls
 	t.Retries += other.Retries
 	t.Rejected += other.Rejected
+	t.Doubtful += other.Doubtful
 	t.Errors += other.Errors
 	t.ColdStarts += other.ColdStarts
 	t.Repeated += other.Repeated

@@ -37,8 +37,8 @@ type Standing struct {
 const (
 	AssumedFoldOutput  = 850
 	AssumedStateTokens = 1300
-	notesOverhead      = 550
-	closingTokens      = 100
+	notesOverhead      = 580
+	closingTokens      = 350
 )
 
 // A run that ends with the first call after a fold has cost at most maxLoss more

@@ -27,6 +27,11 @@ type Notes struct {
 	Abridged bool
 	// Observation, if set, is the latest result, whose action is not shown.
 	Observation *string
+	// Derived says that the runtime keeps State, so that no patch is ever asked for.
+	Derived bool
+	// UserObserves says that user messages are observations, so that only State
+	// can carry a later request.
+	UserObserves bool
 }
 
 // Inline describes the patch that a reply is asked to carry.
@@ -50,7 +55,17 @@ const (
 		"Old exchanges get removed: only the opening messages, your state and the latest exchanges remain."
 	mergeRule = "Patches are JSON merge patches: objects merge deeply, omitted keys stay, null deletes, arrays replace. " +
 		"Send only changes, {} if none. No secrets."
-	patchAnswer = `Reply with only {"state_patch": {...}}.`
+	patchLater = "Write no patch or memory notes in your replies: you will be asked for a patch separately, " +
+		"and an exchange stays visible until your state covers it.\n"
+	noPatchEver = "Your state is kept up to date for you: write no patch.\n"
+	keepRequest = "If a later user message made a request that is still open, keep it verbatim in your state. "
+	supersedes  = "A later request, in your state or a message, may supersede the opening task.\n"
+	citeRule    = "You can recall removed text later, so cite bulky text by exchange, as #12, instead of copying it; " +
+		"pin:#12 keeps that exchange visible. "
+	// A background fold runs beside the reply to the request that it absorbs.
+	stepInFlight = "Your next step is outside this patch and may be done before it is read: note the work that remains, not just that step. "
+	pruneRule    = "Your state is near its limit: prune it, deleting with null what is finished or stale. "
+	patchAnswer  = `Reply with only {"state_patch": {...}}.`
 	// backToTask ends an opening request without tools. Nothing follows the notes
 	// there, and a small model continues them instead of answering.
 	backToTask = "\n# End of working memory\nReply in two parts. First, your answer or action for the task above, " +
@@ -63,13 +78,9 @@ const (
 func (n Notes) Text() string {
 	var b strings.Builder
 	b.WriteString("# Working memory\n" + exchangeRule + "\n" + n.Instructions + "\n")
-	if n.Inline != nil {
-		if n.Inline.Parameter != "" {
-			fmt.Fprintf(&b, "Put a patch in the %s argument of every tool call. End a reply that has no call with ", n.Inline.Parameter)
-		} else {
-			b.WriteString("End every reply with ")
-		}
-		b.WriteString(patchOpen + "{...}" + patchClose + ". " + mergeRule + "\n")
+	b.WriteString(n.whenToPatch())
+	if n.UserObserves {
+		b.WriteString(onlyIf(n.Inline != nil, keepRequest) + supersedes)
 	}
 	if n.Recall {
 		b.WriteString("To read removed text again, reply with only " + RecallRequest("words, an exact string, or #exchange") +
@@ -82,6 +93,9 @@ func (n Notes) Text() string {
 		b.WriteString("Latest removed actions, already done:\n" + defuse(strings.Join(n.Index, "\n")) + "\n")
 	}
 	writeState(&b, n.State, n.MaxBytes, n.Watermark)
+	if n.Inline != nil && nearLimit(n.State, n.MaxBytes) {
+		b.WriteString(" " + strings.TrimSpace(pruneRule))
+	}
 	if n.Observation != nil {
 		b.WriteString("\nNot in the state yet, the result of your last action:\n<latest_observation>\n" + defuse(*n.Observation) + "\n</latest_observation>")
 		return b.String()
@@ -96,6 +110,29 @@ func (n Notes) Text() string {
 	return b.String()
 }
 
+func (n Notes) whenToPatch() string {
+	const marker = patchOpen + "{...}" + patchClose + ". " + mergeRule + "\n"
+	switch {
+	case n.Derived:
+		return noPatchEver
+	case n.Inline == nil:
+		return patchLater
+	case n.Inline.Parameter == "":
+		return "End every reply with " + marker
+	}
+	return "Put a patch in the " + n.Inline.Parameter + " argument of every tool call. End a reply that has no call with " + marker
+}
+
+// nearLimit leaves a fifth of the limit, which by default is most of a usual patch.
+func nearLimit(state []byte, maxBytes int) bool { return maxBytes > 0 && len(state)*5 >= maxBytes*4 }
+
+func onlyIf(wanted bool, text string) string {
+	if wanted {
+		return text
+	}
+	return ""
+}
+
 // Fold asks for a patch that absorbs the exchanges after Watermark, up to and
 // including Through.
 type Fold struct {
@@ -103,6 +140,21 @@ type Fold struct {
 	State              []byte
 	MaxBytes           int
 	Watermark, Through int
+	// Recall says that cut text can be read again, and so cited and pinned.
+	Recall bool
+	// UserObserves is as in Notes.
+	UserObserves bool
+	// Index names exchanges by their actions, one a line. The messages before a
+	// closing one are cached, so they cannot be given numbers themselves.
+	Index []string
+}
+
+// Prunes reports whether the fold asks the model to make its state smaller.
+func (f Fold) Prunes() bool { return nearLimit(f.State, f.MaxBytes) }
+
+func (f Fold) whatToKeep() string {
+	return "keep all that later steps may need, with exact names, ids and values. " +
+		onlyIf(f.UserObserves, keepRequest) + onlyIf(f.Recall, citeRule) + onlyIf(f.Prunes(), pruneRule)
 }
 
 // Closing is the message that turns the request just forwarded into a fold.
@@ -115,8 +167,11 @@ func (f Fold) Closing(hasNotes bool) string {
 		writeState(&b, f.State, f.MaxBytes, f.Watermark)
 		b.WriteString("\n")
 	}
-	fmt.Fprintf(&b, "Absorb the last %s (%d-%d): keep all that later steps may need, with exact names, ids and values. %s %s",
-		exchanges(f.Through-f.Watermark), f.Watermark+1, f.Through, mergeRule, patchAnswer)
+	if len(f.Index) > 0 {
+		b.WriteString("Exchange numbers, by your action in each:\n" + defuse(strings.Join(f.Index, "\n")) + "\n")
+	}
+	fmt.Fprintf(&b, "Absorb the last %s (%d-%d): ", exchanges(f.Through-f.Watermark), f.Watermark+1, f.Through)
+	b.WriteString(f.whatToKeep() + stepInFlight + mergeRule + " " + patchAnswer)
 	return b.String()
 }
 
@@ -137,7 +192,7 @@ func (f Fold) Flat(task string, history []Quote) (system, user string) {
 			b.WriteString("</exchange>\n")
 		}
 	}
-	b.WriteString("Absorb these exchanges: keep all that later steps may need, with exact names, ids and values. " + patchAnswer)
+	b.WriteString("Absorb these exchanges: " + f.whatToKeep() + patchAnswer)
 	return system, b.String()
 }
 
@@ -152,6 +207,17 @@ func Repair(action, patch string, violations []string) string {
 	writeList(&b, violations)
 	b.WriteString("Write the whole patch again, corrected. " + patchAnswer)
 	return b.String()
+}
+
+// Challenge is appended to a fold's user message to question a valid patch.
+// fault is FaultEmpty, FaultUnchanged or FaultLoss.
+func Challenge(patch, fault string) string {
+	ask := "If that is right, send it again; if not, send a better one. "
+	if fault == FaultEmpty {
+		ask = "Send one that holds at least the goal and your progress. "
+	}
+	return "\n\nThis patch was not applied:\n<rejected_patch>\n" + defuse(patch) + "\n</rejected_patch>\n- " + Doubt(fault).Violations[0] +
+		"\nThese exchanges are about to be removed. " + ask + patchAnswer
 }
 
 // Refusal tells the model why a guard stopped its action.

@@ -25,6 +25,9 @@ func TestGoldenPrompts(t *testing.T) {
 	fold := contract.Fold{Instructions: instructions, State: state, MaxBytes: 12000, Watermark: 3, Through: 5}
 	firstFold := contract.Fold{Instructions: instructions, State: []byte("{}"), MaxBytes: 12000, Through: 5}
 	system, user := fold.Flat("Ship version 2.", results)
+	everyRule := fold
+	everyRule.Recall, everyRule.UserObserves, everyRule.MaxBytes, everyRule.Index = true, true, 24, []string{"#4 read a.txt", "#5 Done."}
+	_, everyRuleFlat := everyRule.Flat("Ship version 2.", results)
 
 	for name, text := range map[string]string{
 		"notes-auto": notes(func(n *contract.Notes) {
@@ -37,16 +40,26 @@ func TestGoldenPrompts(t *testing.T) {
 		"notes-opening":        notes(func(n *contract.Notes) { n.Inline, n.Watermark, n.Cut, n.Recall = &contract.Inline{}, 0, 0, false }),
 		"notes-keep-0":         notes(func(n *contract.Notes) { n.Inline, n.Observation = &contract.Inline{Uncovered: 1}, new("exit 0") }),
 		"fold-first":           firstFold.Closing(false),
-		"fold-later":           fold.Closing(true),
-		"fold-flat-system":     system,
-		"fold-flat-user":       user,
-		"repair":               contract.Repair(`call read: {"path":"b.txt"}`, `{"facts":7}`, []string{"facts must be an object"}),
-		"refusal":              contract.Refusal([]string{"The order has shipped."}),
-		"recalled":             contract.Recalled(results[1:2], false),
-		"recalled-last":        contract.Recalled(nil, true),
-		"shortened":            contract.Shortened(9000, true),
-		"shortened-for-good":   contract.Shortened(9000, false),
-		"only-a-patch":         contract.OnlyPatch,
+		"notes-derived":        notes(func(n *contract.Notes) { n.Derived = true }),
+		"notes-without-tools":  notes(func(n *contract.Notes) { n.UserObserves = true }),
+		"notes-marker-near-limit": notes(func(n *contract.Notes) {
+			n.Inline, n.UserObserves, n.MaxBytes = &contract.Inline{Uncovered: 1}, true, 24
+		}),
+		"fold-with-every-rule":      everyRule.Closing(true),
+		"fold-flat-with-every-rule": everyRuleFlat,
+		"challenge-empty":           contract.Challenge("{}", contract.FaultEmpty),
+		"challenge-unchanged":       contract.Challenge("{}", contract.FaultUnchanged),
+		"challenge-loss":            contract.Challenge(`{"facts":null}`, contract.FaultLoss),
+		"fold-later":                fold.Closing(true),
+		"fold-flat-system":          system,
+		"fold-flat-user":            user,
+		"repair":                    contract.Repair(`call read: {"path":"b.txt"}`, `{"facts":7}`, []string{"facts must be an object"}),
+		"refusal":                   contract.Refusal([]string{"The order has shipped."}),
+		"recalled":                  contract.Recalled(results[1:2], false),
+		"recalled-last":             contract.Recalled(nil, true),
+		"shortened":                 contract.Shortened(9000, true),
+		"shortened-for-good":        contract.Shortened(9000, false),
+		"only-a-patch":              contract.OnlyPatch,
 	} {
 		t.Run(name, func(t *testing.T) { golden.Assert(t, text+"\n", "prompts/"+name+".txt") })
 	}

@@ -12,6 +12,11 @@ const (
 	FaultSize      = "size"
 	// FaultReducer is the skill's own: no other patch would fare better.
 	FaultReducer = "reducer"
+	// These are faults of a valid patch that history is about to be cut against.
+	// The last two stand if the model repeats them.
+	FaultEmpty     = "empty"
+	FaultUnchanged = "unchanged"
+	FaultLoss      = "loss"
 )
 
 // Rejection says why a patch changed nothing.
@@ -21,6 +26,17 @@ type Rejection struct {
 	// Violations are worded for the model that must correct them. Their order
 	// is fixed, and they never quote a secret.
 	Violations []string
+}
+
+var doubts = map[string]string{
+	FaultEmpty:     "it leaves the state empty",
+	FaultUnchanged: "it changes nothing in the state",
+	FaultLoss:      "it deletes most of the state",
+}
+
+// Doubt is the rejection for FaultEmpty, FaultUnchanged or FaultLoss.
+func Doubt(fault string) *Rejection {
+	return &Rejection{Fault: fault, Violations: []string{doubts[fault]}}
 }
 
 // Error joins the violations.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/step/fold"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
 	"github.com/stateproxy/stateproxy/internal/wire"
@@ -32,6 +33,8 @@ func (s *scene) absorb(ctx context.Context, got answer) (answer, *baseline.Chang
 	case applied:
 	case reply.Truncated:
 		return got, change // a patch that was cut off is missing, in all but name
+	case change.Fault == contract.FaultEmpty:
+		return got, change // a repair at every step would have no bound, while a catch-up backs off
 	default:
 		done := s.out.Working(s.request.Stream)
 		defer done()

@@ -65,6 +65,9 @@ func TotalsRows(t *baseline.Totals) [][]string {
 			count(t.Usage.Prompt), count(t.Usage.Cached), count(t.Usage.Output), count(t.Baseline.Prompt), count(t.Baseline.Output))},
 		{"Saved, net", saved},
 	}
+	if t.Doubtful > 0 {
+		rows = append(rows, []string{"Doubtful folds", count(t.Doubtful) + " changed nothing or deleted most of the state, and stood when challenged"})
+	}
 	if s.ProjectedShare != nil {
 		rows = append(rows, []string{"Projected", "mode auto would have saved " + span(*s.ProjectedShare, percent) + " of the steps in mode off"})
 	}

@@ -107,6 +107,8 @@ func events(c *baseline.Call) string {
 	case change == nil:
 	case change.Outcome == baseline.PatchRejected:
 		parts = append(parts, fmt.Sprintf("patch rejected (%s) %s", strings.Join(change.Violations, "; "), change.Rejected))
+	case change.Doubt != "":
+		parts = append(parts, fmt.Sprintf("patch stood when challenged (%s) %s", change.Doubt, change.Patch))
 	default:
 		parts = append(parts, strings.TrimSpace(fmt.Sprintf("patch %s %s", change.Outcome, change.Patch)))
 	}

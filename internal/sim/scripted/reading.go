@@ -86,6 +86,11 @@ func (g *reading) readFlat(text string) {
 	if len(g.exchanges) > 0 {
 		g.first = g.exchanges[0].N
 	}
+	g.readRejection(text)
+}
+
+// readRejection takes the patch that a repair or a challenge is about.
+func (g *reading) readRejection(text string) {
 	g.rejected = restore(between(text, "<rejected_patch>\n", "\n</rejected_patch>"))
 	_, list, _ := strings.Cut(text, "</rejected_patch>")
 	g.violations = listItems(list)
@@ -127,6 +132,7 @@ func (g *reading) takeClosing(messages []Message) []Message {
 	}
 	closing := g.readState(last.Text[i:])
 	g.fold, g.watermark, g.through = true, numberIn(absorbPattern, closing, 1)-1, numberIn(absorbPattern, closing, 2)
+	g.readRejection(closing)
 	if last.Text = strings.TrimRight(last.Text[:i], "\n"); i == 0 {
 		return messages[:len(messages)-1]
 	}

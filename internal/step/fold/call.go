@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -25,6 +26,8 @@ const maxRepairs = 2
 var (
 	errNoPatch      = errors.New("the model's answer held no patch")
 	errInvalidPatch = errors.New("the model's patch was still invalid after its repairs")
+	errUnanswered   = errors.New("the model answered the challenge to its patch with no patch")
+	errEmptyState   = errors.New("the model's patch left the state empty")
 )
 
 // answer is a patch and what came of it. change is nil if no answer came.
@@ -52,6 +55,7 @@ func Repair(ctx context.Context, job Job, reply *patch.Reply, rejected *baseline
 }
 
 func (f *folding) ask(ctx context.Context, question form, through int) error {
+	f.review.pruning = f.review.pruning || question.prunes
 	got, err := f.askOnce(ctx, question, baseline.KindFold, through)
 	if err == nil && got.change.Outcome == baseline.PatchRejected {
 		_, err = f.repair(ctx, question, got, through)
@@ -60,12 +64,22 @@ func (f *folding) ask(ctx context.Context, question form, through int) error {
 }
 
 // repair asks for a rejected patch again, and returns the one that was applied.
+// A fold's one challenge does not count against its repairs.
 func (f *folding) repair(ctx context.Context, question form, rejected answer, through int) (string, error) {
-	for range maxRepairs {
-		if rejected.change.Fault == contract.FaultReducer {
-			break // no patch can mend that
+	for repairs := 0; ; {
+		var again form
+		switch fault := rejected.change.Fault; {
+		case f.review.challenges(fault):
+			again = question.challenging(rejected.patch, fault)
+		case fault == contract.FaultEmpty:
+			return "", errEmptyState
+		case fault == contract.FaultReducer || repairs == maxRepairs: // no patch can mend a reducer
+			return "", stillInvalid(rejected.change)
+		default:
+			repairs++
+			again = question.repairing(rejected.patch, rejected.change.Violations)
 		}
-		got, err := f.askOnce(ctx, question.repairing(rejected.patch, rejected.change.Violations), baseline.KindRepair, through)
+		got, err := f.askOnce(ctx, again, baseline.KindRepair, through)
 		switch {
 		case got.change == nil:
 			return "", err
@@ -73,9 +87,18 @@ func (f *folding) repair(ctx context.Context, question form, rejected answer, th
 			return got.patch, nil
 		case got.change.Outcome == baseline.PatchRejected:
 			rejected = answer{cmp.Or(got.patch, rejected.patch), got.change}
+		case isDoubt(rejected.change.Fault):
+			return "", errUnanswered
 		}
 	}
-	return "", errInvalidPatch
+}
+
+// stillInvalid names the cause. Only a size's violations are sure to quote nothing from Σ.
+func stillInvalid(change *baseline.Change) error {
+	if change.Fault == contract.FaultSize {
+		return fmt.Errorf("%w: it broke the state's size limit: %s", errInvalidPatch, strings.Join(change.Violations, "; "))
+	}
+	return fmt.Errorf("%w (%s)", errInvalidPatch, change.Fault)
 }
 
 // askOnce gets one answer and applies it. A schema that the endpoint refuses is left out.
@@ -134,7 +157,19 @@ func (f *folding) apply(ctx context.Context, reply wire.Reply, question form, ki
 		return answer{change: &baseline.Change{Outcome: baseline.PatchMissing, Carrier: carrier, From: f.state.Version}}, errNoPatch
 	}
 	got := answer{patch: text}
-	f.state, got.change = f.job.Rules.Apply(ctx, f.state, []string{text}, through, carrier)
+	if f.review == nil {
+		f.state, got.change = f.job.Rules.Apply(ctx, f.state, []string{text}, through, carrier)
+		return got, nil
+	}
+	before, last := f.shown(), through > f.state.Watermark
+	f.state, got.change = f.job.Rules.ApplyIf(ctx, f.state, []string{text}, through, carrier, func(after []byte) *contract.Rejection {
+		return f.review.judge(before, after, last)
+	})
+	if last && got.change.Outcome == baseline.PatchApplied {
+		got.change.Doubt = f.review.stood
+	}
+	// The repair of an oversized state asks for deletions.
+	f.review.pruning = f.review.pruning || got.change.Fault == contract.FaultSize
 	return got, nil
 }
 

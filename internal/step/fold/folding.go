@@ -25,7 +25,11 @@ type folding struct {
 	runner *Runner
 	state  lineage.State
 	report plan.FoldReport
+	// review is that of the piece under way, and nil in the repair of an inline patch.
+	review *review
 }
+
+func (f *folding) shown() []byte { return f.state.Or(f.job.Input.Skill.Initial) }
 
 func newFolding(runner *Runner, job Job) *folding {
 	at := job.From.At
@@ -122,6 +126,7 @@ func (f *folding) once(ctx context.Context, through int, work func() error) erro
 		f.state = state
 		return nil
 	}
+	f.review = &review{start: f.shown()}
 	if err := work(); err != nil {
 		return err
 	}

@@ -2,6 +2,8 @@ package fold
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
@@ -15,7 +17,9 @@ const (
 	// unknownWindowPiece bounds a flat fold where the window is not known.
 	unknownWindowPiece = 100_000
 	taskTokens         = 2000
-	closingTokens      = 400
+	closingTokens      = 500
+	// indexLines bounds the numbers that a cached fold lists. The model counts on from them.
+	indexLines = 16
 )
 
 // answerSchema leaves the patch itself open: the skill's schema describes Σ,
@@ -31,6 +35,8 @@ type form struct {
 	action string
 	// constrained asks for an answer in answerSchema.
 	constrained bool
+	// prunes is set where the model is asked to make Σ smaller.
+	prunes bool
 }
 
 func (f form) flat() bool { return f.system != "" }
@@ -49,12 +55,32 @@ func (f form) repairing(rejected string, violations []string) form {
 	return f
 }
 
+// challenging returns the form that questions a valid patch.
+func (f form) challenging(doubted, fault string) form {
+	f.user += contract.Challenge(doubted, fault)
+	return f
+}
+
 func (j *Job) flatModel() string { return cmp.Or(j.Input.FoldModel, j.Input.Model) }
 
 func (j *Job) prompt(state lineage.State, through int) contract.Fold {
 	skill := j.Input.Skill
 	shown := state.Or(skill.Initial)
-	return contract.Fold{Instructions: skill.Instructions(shown), State: shown, MaxBytes: j.Rules.MaxBytes, Watermark: state.Watermark, Through: through}
+	return contract.Fold{
+		Instructions: skill.Instructions(shown), State: shown, MaxBytes: j.Rules.MaxBytes, Watermark: state.Watermark, Through: through,
+		Recall: j.Input.CanRecall(), UserObserves: j.Input.UserObserves(through),
+	}
+}
+
+// index numbers the exchanges after watermark, evenly spaced and ending with the last.
+func (j *Job) index(watermark int) (lines []string) {
+	request := j.Input.Request
+	stride := (request.Len()-watermark-1)/indexLines + 1
+	for n := request.Len(); n > watermark; n -= stride {
+		lines = append(lines, request.Index(n, compactor.Limits{Index: 1})...)
+	}
+	slices.Reverse(lines)
+	return lines
 }
 
 func (j *Job) cachedFormFits() bool {
@@ -66,15 +92,20 @@ func (j *Job) cachedFormFits() bool {
 
 // cachedForm extends the planned request, so that it reads that request's cache.
 func (j *Job) cachedForm(state lineage.State) form {
-	closing := j.prompt(state, j.Input.Request.Len()).Closing(j.From.Plan.Edit.Notes != "")
-	return form{model: j.Input.Model, user: closing}
+	sent, prompt := j.From.Plan, j.prompt(state, j.Input.Request.Len())
+	// Numbers serve only to cite and pin, so they give way where room is short.
+	if index := j.index(state.Watermark); prompt.Recall && sent.Tokens()+closingTokens+tokenize.Count(strings.Join(index, "\n")) <= sent.Limits.Hard {
+		prompt.Index = index
+	}
+	return form{model: j.Input.Model, user: prompt.Closing(sent.Edit.Notes != ""), prunes: prompt.Prunes()}
 }
 
 func (j *Job) flatForm(state lineage.State, model string, quotes []contract.Quote, through int) form {
 	task := j.Input.Request.Task()
 	task = compactor.Shorten(task, tokenize.Count(task), min(taskTokens, j.flatRoom(model)/8), false)
-	system, user := j.prompt(state, through).Flat(task, quotes)
-	return form{model: model, system: system, user: user}
+	prompt := j.prompt(state, through)
+	system, user := prompt.Flat(task, quotes)
+	return form{model: model, system: system, user: user, prunes: prompt.Prunes()}
 }
 
 // flatRoom is how large a flat fold's prompt may be.

@@ -37,9 +37,25 @@ type Rules struct {
 	MaxBytes int
 }
 
+// smallHistory, in tokens, may be cut against an empty Σ: a few opening steps
+// can leave nothing to note.
+const smallHistory = 1000
+
 // Apply returns Σ with its watermark at through if the patches are valid, and
 // as it was if they are not, with the entry for the audit trail.
 func (r Rules) Apply(ctx context.Context, state lineage.State, patches []string, through int, carrier string) (lineage.State, *baseline.Change) {
+	return r.ApplyIf(ctx, state, patches, through, carrier, func(after []byte) *contract.Rejection {
+		if carrier != ByRuntime && IsEmpty(after) && r.Request.Tokens(0, through) > smallHistory {
+			return contract.Doubt(contract.FaultEmpty)
+		}
+		return nil
+	})
+}
+
+// ApplyIf is Apply, where review has the last word on a valid result.
+func (r Rules) ApplyIf(ctx context.Context, state lineage.State, patches []string, through int, carrier string,
+	review func(after []byte) *contract.Rejection,
+) (lineage.State, *baseline.Change) {
 	update := skills.Update{Secrets: r.Secrets, MaxBytes: r.MaxBytes}
 	for _, patch := range patches {
 		update.Patches = append(update.Patches, []byte(patch))
@@ -50,6 +66,9 @@ func (r Rules) Apply(ctx context.Context, state lineage.State, patches []string,
 	before := state.Or(r.Skill.Initial)
 	change := &baseline.Change{Carrier: carrier, From: state.Version}
 	after, rejection := r.Skill.Apply(ctx, before, update)
+	if rejection == nil {
+		rejection = review(after)
+	}
 	if rejection != nil {
 		change.Outcome, change.Fault, change.Violations = baseline.PatchRejected, rejection.Fault, rejection.Violations
 		change.Rejected = r.recordable(strings.Join(patches, "\n"), rejection)

@@ -37,7 +37,7 @@ func (d drafter) layOut(cut int, wantPatch bool) Plan {
 	// Without recall, a patch would absorb a shortened result that the model can
 	// never read whole. A flat fold shows all of it.
 	uncovered := func(message int) bool { return message >= r.End(d.at.State.Watermark) }
-	if wantPatch && (d.in.canRecall() || !slices.ContainsFunc(plan.Hidden.Shortened, uncovered)) {
+	if wantPatch && (d.in.CanRecall() || !slices.ContainsFunc(plan.Hidden.Shortened, uncovered)) {
 		plan = d.offerInline(plan)
 	}
 	switch {
@@ -47,12 +47,24 @@ func (d drafter) layOut(cut int, wantPatch bool) Plan {
 	case len(plan.Hidden.Shortened) == 0:
 		return d.passThrough(ReasonShort)
 	}
-	plan.Recall = d.in.canRecall() && (plan.Hidden.Cut > 0 || len(plan.Hidden.Shortened) > 0)
+	plan.Recall = d.in.CanRecall() && (plan.Hidden.Cut > 0 || len(plan.Hidden.Shortened) > 0)
 	plan.Edit.Unsign = d.invalidReasoning(plan)
 	return plan
 }
 
-func (in *Input) canRecall() bool { return in.Skill.Recall && !in.NoRecall && !in.Request.NoMarkers }
+// CanRecall reports whether text is on offer for recall once it is cut.
+func (in *Input) CanRecall() bool { return in.Skill.Recall && !in.NoRecall && !in.Request.NoMarkers }
+
+// UserObserves reports whether, up to the given exchange, user messages are the
+// results of the agent's actions, as they are where it has no tools.
+func (in *Input) UserObserves(through int) bool {
+	for n := 1; n <= through && !in.Request.HasTools; n++ {
+		if in.Request.CallsTools(n) {
+			return false
+		}
+	}
+	return !in.Request.HasTools
+}
 
 func (d drafter) shortenResults(plan Plan) Plan {
 	r := d.in.Request
@@ -73,7 +85,7 @@ func (d drafter) shortenResults(plan Plan) Plan {
 				size = tokenize.Count(parts[n].Text)
 			}
 			if size > d.limits.Observation {
-				texts[n] = compactor.Shorten(parts[n].Text, size, d.limits.Shortened, d.in.canRecall())
+				texts[n] = compactor.Shorten(parts[n].Text, size, d.limits.Shortened, d.in.CanRecall())
 				plan.added += tokenize.Count(texts[n]) - size
 			}
 		}

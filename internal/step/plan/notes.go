@@ -48,7 +48,9 @@ func (d drafter) addNotes(plan Plan) Plan {
 			}
 		}
 	}
-	notes.Recall = d.in.canRecall() && plan.Hidden.Cut > 0
+	notes.Recall = d.in.CanRecall() && plan.Hidden.Cut > 0
+	notes.Derived = d.in.Skill.Derived()
+	notes.UserObserves = (plan.cut > 0 || plan.Inline && n > 0) && d.in.UserObserves(plan.cut)
 	rendered := d.render(notes)
 	plan.Edit.Notes, plan.Frame = rendered.text, rendered.digest
 	plan.Edit.Attached = rendered.attached
@@ -64,7 +66,7 @@ func (d drafter) render(notes contract.Notes) renderedNotes {
 		budgets := d.limits
 		budgets.Soft, budgets.Hard = 0, 0
 		key = session.Sum(string(d.in.History.FoldKey(notes.Cut, "")), string(notes.State),
-			strconv.Itoa(notes.Watermark), strconv.FormatBool(notes.Recall), fmt.Sprint(budgets))
+			strconv.Itoa(notes.Watermark), strconv.FormatBool(notes.Recall), strconv.FormatBool(notes.UserObserves), fmt.Sprint(budgets))
 		if rendered, ok := d.in.Notes.Get(key); ok {
 			return rendered
 		}

@@ -42,6 +42,7 @@ function health(totals) {
     ["Cold starts", count(totals.cold_starts)],
     ["Rejected patches", count(totals.rejected)],
     ["Folds", count(totals.folds)],
+    ["Doubtful folds", count(totals.doubtful)],
     ["Repairs", count(totals.repairs)],
     ["Recalls", count(totals.recalls)],
     ["Retries", count(totals.retries)],
