@@ -237,7 +237,8 @@ func TestAForcedToolStaysOutOfFolds(t *testing.T) {
 		r.Fields = []string{`"tool_choice":{"type":"function","function":{"name":"read"}}`, `"parallel_tool_calls":false`, `"max_tokens":50`}
 		r.play()
 		for _, s := range r.sent {
-			fold := s.Header.Get("X-Stateproxy-Call") == "fold"
+			call := s.Header.Get("X-Stateproxy-Call")
+			fold := call == "fold" || call == "repair"
 			r.want(strings.Contains(s.body, "tool_choice") != fold && strings.Contains(s.body, "max_tokens") != fold, "sent %s", s.body)
 		}
 	})
