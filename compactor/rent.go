@@ -29,6 +29,8 @@ type Standing struct {
 	// Cut is how many exchanges the request leaves out, and Notes the tokens
 	// that it has in their place.
 	Cut, Notes int
+	// FoldMiss is the share of its prompt that a fold cannot read from the cache.
+	FoldMiss float64
 }
 
 // What a fold is taken to produce until one has been seen, and what the text
@@ -108,7 +110,8 @@ func (a *Account) Quote(c *Conversation, s Standing) Quote {
 	}
 	p := s.Prices
 	prompt := c.ProcedureTokens() + s.Notes + c.Tokens(s.Cut, n)
-	q.Call = p.Read*float64(prompt) + p.Write*float64(closing) + p.Output*float64(output)
+	reread := p.Read + s.FoldMiss*(p.Write-p.Read)
+	q.Call = reread*float64(prompt) + p.Write*float64(closing) + p.Output*float64(output)
 	q.Cost = q.Call + (p.Write-p.Read)*float64(q.Notes+c.Tokens(q.Cut, n))
 	q.cheaperSoon, q.losing = q.gainsByWaiting(c, s), s.Cut > 0 && s.Notes >= c.Tokens(0, s.Cut)
 	return q

@@ -119,7 +119,7 @@ func TestFoldsServeRequestsThatCannotCarryAPatch(t *testing.T) {
 			if r.last().WantsPatch() || len(r.last().Exchanges()) > 2 {
 				t.Fatalf("want a cut prompt that asks for no patch, got %s", r.last().Body)
 			}
-			for _, field := range []string{`"stop"`, `"max_tokens"`, `"json_object"`} {
+			for _, field := range []string{`"stop"`, `"max_tokens":50`, `"json_object"`} {
 				if fold := r.seen(scripted.PurposeFold)[0]; strings.Contains(string(fold.Body), field) {
 					t.Errorf("the fold inherited %s", field)
 				}

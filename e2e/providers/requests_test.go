@@ -216,7 +216,7 @@ func TestProvidersOwnToolsAreLeftAlone(t *testing.T) {
 	})
 }
 
-func TestNoFieldIsAddedOrChanged(t *testing.T) {
+func TestNoFieldIsAddedOrChangedButAFoldsOutputLimit(t *testing.T) {
 	each(t, testagent.Protocols, func(r *rig) {
 		r.Tools, r.act = nil, sayNext
 		r.Fields = []string{`"reasoning_effort":"high"`, `"seed": 9007199254740993`, `"x":{"b":"\ud800<","a":1.0}`}
@@ -226,7 +226,9 @@ func TestNoFieldIsAddedOrChanged(t *testing.T) {
 		r.want(gjson.Get(r.last().body, "@keys").Raw == own, "sent %s", r.last().body)
 		for _, s := range r.sent {
 			for _, name := range gjson.Get(s.body, "@keys").Array() {
-				r.wantIn(own, name.Raw)
+				if s.Header.Get("X-Stateproxy-Call") == "" || !strings.HasPrefix(name.Str, "max_") {
+					r.wantIn(own, name.Raw)
+				}
 			}
 		}
 	})
@@ -239,7 +241,7 @@ func TestAForcedToolStaysOutOfFolds(t *testing.T) {
 		for _, s := range r.sent {
 			call := s.Header.Get("X-Stateproxy-Call")
 			fold := call == "fold" || call == "repair"
-			r.want(strings.Contains(s.body, "tool_choice") != fold && strings.Contains(s.body, "max_tokens") != fold, "sent %s", s.body)
+			r.want(strings.Contains(s.body, "tool_choice") != fold && (gjson.Get(s.body, "max_tokens").Int() > 4000) == fold, "sent %s", s.body)
 		}
 	})
 }

@@ -150,7 +150,7 @@ func FuzzRequest(f *testing.F) {
 				Restore: map[int]wire.Patches{r.Len(): {Text: "{}", Calls: []string{"{}"}}},
 			}
 			if choices&8 != 0 {
-				edit.Fields = protocol.FoldFields(r)
+				edit.Fields = protocol.FoldFields(r, wire.Fold{MaxOutput: 100, AddLimit: true})
 			}
 			if choices&16 == 0 {
 				edit.Notes = "<the notes>"

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -30,7 +31,7 @@ type Edit struct {
 	Unsign []int
 	// Extra messages follow the history.
 	Extra [][]byte
-	// Fields replace or remove top-level fields.
+	// Fields add, replace or remove top-level fields.
 	Fields Fields
 }
 
@@ -51,6 +52,8 @@ func (r *Request) Splice(e Edit) [][]byte {
 		}
 		parts, separator = append(parts, separator, f.head), comma
 		switch {
+		case replaced:
+			parts = append(parts, value)
 		case f.name == r.Protocol.List():
 			parts = append(parts, []byte{'['})
 			for i, message := range r.rewriteMessages(e) {
@@ -62,10 +65,14 @@ func (r *Request) Splice(e Edit) [][]byte {
 			parts = append(parts, []byte{']'})
 		case f.name == "tools" && e.Tools != nil:
 			parts = append(parts, e.Tools)
-		case replaced:
-			parts = append(parts, value)
 		default:
 			parts = append(parts, f.value)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Fields)) {
+		present := slices.ContainsFunc(r.fields, func(f field) bool { return f.name == name })
+		if value := e.Fields[name]; value != nil && !present {
+			parts, separator = append(parts, separator, rawjson.Quote(name), []byte{':'}, value), comma
 		}
 	}
 	return append(parts, []byte{'}'})

@@ -64,7 +64,8 @@ type Editor interface {
 	// tool takes no JSON object that could hold it.
 	AddParameter(tool []byte, name string) ([]byte, bool)
 	// FoldFields says how a fold's top-level fields differ from the request's.
-	FoldFields(r *Request) Fields
+	// All others travel with it: they may say where the transcript can go.
+	FoldFields(r *Request, f Fold) Fields
 }
 
 // Writer writes new messages, requests and replies.
@@ -78,14 +79,35 @@ type Writer interface {
 // Fields maps top-level fields to their new values. Nil removes a field.
 type Fields map[string][]byte
 
+// Remove notes that the named fields go.
+func (f Fields) Remove(names ...string) {
+	for _, name := range names {
+		f[name] = nil
+	}
+}
+
+// Fold is a call for a patch, to be made from the agent's request.
+type Fold struct {
+	// System and User replace the whole prompt. They are empty in the cached form.
+	System, User string
+	// OtherModel, if set, is asked in place of the agent's.
+	OtherModel string
+	// Schema, if set, constrains the answer.
+	Schema []byte
+	// MaxOutput is room for a patch. A request with no limit gets it only if AddLimit is set.
+	MaxOutput int
+	AddLimit  bool
+	// Plain leaves out what a strict endpoint may refuse: an output limit of
+	// the proxy's own, and for another model the tuning of the agent's.
+	Plain bool
+}
+
 // Draft is a fresh request, which the provider is not to keep.
 type Draft struct {
 	Model    string
 	Messages [][]byte
 	// Tool, if set, is the one function that the model may call.
 	Tool *Tool
-	// Schema, if set, constrains the reply's text.
-	Schema []byte
 }
 
 // Tool is a function, with a JSON schema for its arguments.
@@ -107,6 +129,8 @@ type Traits struct {
 	// NoMarkers is set where the reply's text cannot carry a marker, or where
 	// taking one out would leave traces.
 	NoMarkers bool
+	// Formatted is set where the reply has a format, which a fold must drop.
+	Formatted bool
 	// NoInline is set where something else rules an inline patch out.
 	NoInline bool
 	// AnthropicReasoning is set where signed reasoning is known to be Claude's,

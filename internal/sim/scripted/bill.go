@@ -12,7 +12,7 @@ import (
 type Cache int
 
 // A cache matches exact prefixes, to the token, over the tools and then the
-// messages. It is kept per credential and model, and nothing in it expires.
+// messages. It is kept per credential, model and settings, and nothing in it expires.
 const (
 	// CacheAbsent caches nothing, and reports 0 cached tokens.
 	CacheAbsent Cache = iota
@@ -103,7 +103,7 @@ type promptCache struct {
 func (c *promptCache) add(r *Request) (shared int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	node, _ := c.root.Descend(r.Credential+"\x00"+r.Model, 0)
+	node, _ := c.root.Descend(r.Credential+"\x00"+r.Model+"\x00"+r.cacheSettings(), 0)
 	node, shared = node.Descend(r.toolText.text, r.toolText.tokens)
 	for _, it := range r.items {
 		var n int

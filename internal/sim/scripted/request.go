@@ -39,7 +39,7 @@ type Request struct {
 
 	Model  string
 	Stream bool
-	// MaxTokens is the limit on output, or 0. Replies are not held to it.
+	// MaxTokens is the limit on output, or 0. Only Options.DefaultMaxTokens holds replies to it.
 	MaxTokens int
 	// Messages holds Responses items too: instructions become a system message,
 	// and neighbouring reasoning, text and calls become one assistant message.

@@ -35,6 +35,13 @@ type Options struct {
 	// ModelName is what the discovery endpoints list. Default "scripted".
 	// Requests may name any model.
 	ModelName string
+	// StreamsOnly refuses a request that is not streamed, as the backend of ChatGPT's Codex does.
+	StreamsOnly bool
+	// Unsupported are top-level fields that the endpoint refuses by name.
+	Unsupported []string
+	// DefaultMaxTokens, if set, holds a reply's text to the request's limit, or
+	// else to this one. mlx-lm's is 512.
+	DefaultMaxTokens int
 	// Serial serves one request at a time. The others wait.
 	Serial bool
 	// OnCall sees each billed call before its reply is sent. It may be called
@@ -107,7 +114,7 @@ func (u *Upstream) complete(w http.ResponseWriter, httpRequest *http.Request, pr
 			return
 		}
 	}
-	u.answer(w, r, u.model(r))
+	u.answer(w, r, u.limit(r, u.model(r)))
 }
 
 func (u *Upstream) admit(r *Request) *Refusal {
@@ -115,6 +122,9 @@ func (u *Upstream) admit(r *Request) *Refusal {
 		return refusal
 	}
 	if refusal := check(r, u.options.Dialect); refusal != nil {
+		return refusal
+	}
+	if refusal := u.checkFields(r); refusal != nil {
 		return refusal
 	}
 	return u.fit(r)

@@ -1,11 +1,13 @@
 package fold
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -101,20 +103,41 @@ func stillInvalid(change *baseline.Change) error {
 	return fmt.Errorf("%w (%s)", errInvalidPatch, change.Fault)
 }
 
-// askOnce gets one answer and applies it. A schema that the endpoint refuses is left out.
+// askOnce gets one answer and applies it. What the proxy added to the request is
+// left out where the endpoint refuses it.
 func (f *folding) askOnce(ctx context.Context, question form, kind baseline.Kind, through int) (answer, error) {
 	model := f.job.Models.Get(question.model)
-	question.constrained = question.flat() && model.AcceptsSchema()
-	got, err := f.call(ctx, question, kind, through)
-	if !question.constrained || !upstream.RefusedFor(err, provider.Malformed) {
-		return got, err
+	question.constrained, question.plain = question.flat() && model.AcceptsSchema(), !model.AcceptsAdditions()
+	var lessons []func()
+	for {
+		got, err := f.call(ctx, question, kind, through)
+		refusal, refused := errors.AsType[*upstream.Refusal](err)
+		if !refused {
+			if got.change != nil {
+				learn(lessons)
+			}
+			return got, err
+		}
+		dropped := f.job.plainLacks(question)
+		named := slices.ContainsFunc(dropped, func(field string) bool { return bytes.Contains(refusal.Body, []byte(field)) })
+		malformed := refusal.Fault == provider.Malformed
+		switch {
+		case refusal.Fault == provider.TooLong && len(dropped) > 0:
+			question.plain = true // the limit on the output may be what did not fit
+		case malformed && question.constrained && !named:
+			question.constrained, lessons = false, append(lessons, model.AvoidSchema)
+		case malformed && (named || question.flat() && len(dropped) > 0):
+			question.plain, lessons = true, append(lessons, model.AvoidAdditions)
+		default:
+			return got, err
+		}
 	}
-	question.constrained = false
-	got, err = f.call(ctx, question, kind, through)
-	if got.change != nil {
-		model.AvoidSchema()
+}
+
+func learn(lessons []func()) {
+	for _, lesson := range lessons {
+		lesson()
 	}
-	return got, err
 }
 
 // call makes one call, applies its patch and books it.
@@ -123,8 +146,8 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 	ctx, span := job.Book.Tracer.Start(ctx, "stateproxy "+string(kind), trace.SpanKindClient)
 	defer span.End()
 	start := time.Now()
-	parts, tokens, repeats := job.encode(question)
-	reply, err := job.send(ctx, parts, question.model, kind)
+	tokens, repeats := job.size(question)
+	reply, err := job.send(ctx, job.Input.Request.Splice(job.edit(question, tokens)), question.model, kind)
 
 	row := job.Book.Row(kind, start)
 	row.Model, row.Reason = question.model, question.name()
@@ -132,8 +155,12 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 	row.Status, row.Failed = upstream.StatusOf(err), err != nil
 	// A call that broke off or ran out of time is still billed for its prompt.
 	if row.Status == http.StatusOK || errors.Is(err, context.DeadlineExceeded) {
-		gauge.Price(&row, meter.Call{Prices: job.prices(reply.Model, question.model), Reported: reply.Usage, Sent: tokens, Repeats: repeats, Output: reply.OutputTokens})
+		likelyRead := int(float64(repeats) * (1 - job.From.FoldMiss(job.Input)))
+		gauge.Price(&row, meter.Call{Prices: job.prices(reply.Model, question.model), Reported: reply.Usage, Sent: tokens, Repeats: likelyRead, Output: reply.OutputTokens})
 		f.report.Cost += row.Cost.Units
+	}
+	if miss, known := gauge.Miss(repeats, reply.Usage); known && kind == baseline.KindFold {
+		f.report.Miss = &miss
 	}
 	if err == nil {
 		f.report.Output = max(f.report.Output, int(float64(row.Usage.Output)/gauge.Scale()))
@@ -179,21 +206,4 @@ func (j *Job) prices(answeredBy, asked string) baseline.Prices {
 		return listed
 	}
 	return j.Book.Prices(answeredBy, asked)
-}
-
-func (j *Job) send(ctx context.Context, parts [][]byte, model string, kind baseline.Kind) (wire.Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, j.Timeout)
-	defer cancel()
-	client := j.Upstream
-	client.Header = client.Header.Clone()
-	client.Header.Set("Accept", "application/json")
-	client.Header.Set("Content-Type", "application/json")
-	if model != j.Input.Model {
-		client.Path = provider.PathFor(client.Path, model)
-	}
-	response, err := client.Post(ctx, string(kind), j.Body, parts) //nolint:bodyclose // ReadWhole closes it
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	return upstream.ReadWhole(response, j.Input.Request.Protocol)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
-	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
 
@@ -20,6 +19,9 @@ const (
 	closingTokens      = 500
 	// indexLines bounds the numbers that a cached fold lists. The model counts on from them.
 	indexLines = 16
+	// A fold's output has room for the largest patch and some reasoning, and
+	// for more reasoning in a large window.
+	leastOutput, mostOutput = 8192, 32768
 )
 
 // answerSchema leaves the patch itself open: the skill's schema describes Σ,
@@ -35,6 +37,8 @@ type form struct {
 	action string
 	// constrained asks for an answer in answerSchema.
 	constrained bool
+	// plain is wire.Fold.Plain.
+	plain bool
 	// prunes is set where the model is asked to make Σ smaller.
 	prunes bool
 }
@@ -125,20 +129,4 @@ func (j *Job) flatRoom(model string) int {
 func (j *Job) pieceBudget(model string) int {
 	room := j.flatRoom(model)
 	return max(room/4, (room-min(taskTokens, room/8)-j.Rules.MaxBytes*2/3-600)*4/5)
-}
-
-// encode returns the form's request in parts, its size, and how much of it was sent before.
-func (j *Job) encode(f form) (parts [][]byte, tokens, repeats int) {
-	request, protocol := j.Input.Request, j.Input.Request.Protocol
-	user := protocol.Message(compactor.User, f.user)
-	if f.flat() {
-		draft := wire.Draft{Model: f.model, Messages: [][]byte{protocol.Message(compactor.System, f.system), user}}
-		if f.constrained {
-			draft.Schema = answerSchema
-		}
-		return [][]byte{protocol.Compose(draft)}, tokenize.Count(f.system) + tokenize.Count(f.user), 0
-	}
-	edit, sent, last := j.From.Plan.Edit, j.From.Plan.Tokens(), j.From.At.Progress.Meter
-	edit.Fields, edit.Extra = protocol.FoldFields(request), [][]byte{user}
-	return request.Splice(edit), sent + tokenize.Count(f.user), min(sent, int(float64(last.Sent)/last.Scale()))
 }

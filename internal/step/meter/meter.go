@@ -59,6 +59,20 @@ func (m Meter) hitRate() float64 {
 	return float64(m.Hit) / float64(m.Cacheable)
 }
 
+// Miss is the share of a repeated prefix that a call did not read from the cache,
+// though the agent's own requests would have.
+func (m Meter) Miss(repeats int, r wire.Usage) (share float64, known bool) {
+	expected := m.likelyCached(m.scaled(repeats))
+	// A provider that has reported hits, and now says nothing, has missed.
+	if r.Prompt <= 0 || !r.HasCached && m.Hit == 0 || expected < surelyCached {
+		return 0, false
+	}
+	if r.Cached*10 >= expected*9 {
+		return 0, true
+	}
+	return 1 - float64(r.Cached)/float64(expected), true
+}
+
 // writes reports whether uncached tokens are billed as cache writes.
 func (m Meter) writes() bool { return m.PaysWrites || m.hitRate() > 0 }
 

@@ -45,6 +45,7 @@ func (at Position) Adopt(in *Input, record *session.Checkpoint) Position {
 		at = at.Folded(in, state, report)
 	} else {
 		at.Progress.Account.Refund(at.Progress.FoldCost, report.Cost)
+		at.Progress.FoldMiss = cmp.Or(report.Miss, at.Progress.FoldMiss)
 	}
 	if !ok {
 		at = at.FoldFailed(in, at.State)
@@ -66,6 +67,7 @@ func (at Position) Folded(in *Input, state lineage.State, report FoldReport) Pos
 	if in.FoldModel == "" {
 		p.Account.Settle(report.Cost / p.Meter.Scale())
 	}
+	p.FoldMiss = cmp.Or(report.Miss, p.FoldMiss)
 	p.Account.FoldOutput = cmp.Or(report.Output, p.Account.FoldOutput)
 	return at
 }

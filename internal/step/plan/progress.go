@@ -26,6 +26,8 @@ type Progress struct {
 	// FoldBegan, in Unix seconds, and FoldCost belong to the fold under way.
 	FoldBegan int64   `json:"fold_began,omitzero"`
 	FoldCost  float64 `json:"fold_cost,omitzero"`
+	// FoldMiss is the last FoldReport.Miss.
+	FoldMiss *float64 `json:"fold_miss,omitzero"`
 	// After Failures folds in a row have failed, the next waits for exchange RetryAt.
 	Failures int `json:"failures,omitzero"`
 	RetryAt  int `json:"retry_at,omitzero"`
@@ -61,6 +63,8 @@ type FoldReport struct {
 	// Cost is of all its calls, and Output the size of its longest answer.
 	Cost   float64 `json:"cost,omitzero"`
 	Output int     `json:"output,omitzero"`
+	// Miss is the share of the prompt that a cached fold failed to read from the cache, if that is known.
+	Miss *float64 `json:"miss,omitzero"`
 }
 
 // Encode gives either record its stored form.

@@ -5,13 +5,27 @@ import (
 	"github.com/stateproxy/stateproxy/compactor"
 )
 
-func (a Attempt) standing(prices baseline.Prices) compactor.Standing {
-	return compactor.Standing{Prices: a.At.Progress.Meter.Effective(prices), Limits: a.Plan.Limits, Cut: a.Plan.Edit.Cut, Notes: a.Plan.Notes}
+func (a Attempt) standing(in *Input, prices baseline.Prices) compactor.Standing {
+	return compactor.Standing{
+		Prices: a.At.Progress.Meter.Effective(prices), Limits: a.Plan.Limits, Cut: a.Plan.Edit.Cut, Notes: a.Plan.Notes, FoldMiss: a.FoldMiss(in),
+	}
+}
+
+// FoldMiss is the share of its prompt that the next fold is expected to pay for
+// uncached. Until one has shown otherwise, dropping a format is taken to lose the cache.
+func (a Attempt) FoldMiss(in *Input) float64 {
+	switch learnt := a.At.Progress.FoldMiss; {
+	case learnt != nil:
+		return *learnt
+	case in.Request.Formatted && in.FoldModel == "":
+		return 1
+	}
+	return 0
 }
 
 // Quote prices a fold of the planned prompt.
 func (a Attempt) Quote(in *Input, prices baseline.Prices) compactor.Quote {
-	return a.At.Progress.Account.Quote(&in.Request.Conversation, a.standing(prices))
+	return a.At.Progress.Account.Quote(&in.Request.Conversation, a.standing(in, prices))
 }
 
 // Schedule books this request's rent, and a fold too if one is due, which the
@@ -21,7 +35,7 @@ func Schedule(in *Input, a Attempt, prices baseline.Prices, ending bool) (at Pos
 	if in.Mode != Auto || !in.Extends || in.restraint(a.At) != "" || a.Plan.Limits.NoRoom {
 		return a.At, false
 	}
-	p, n, standing := &a.At.Progress, in.Request.Len(), a.standing(prices)
+	p, n, standing := &a.At.Progress, in.Request.Len(), a.standing(in, prices)
 	p.Account.Charge(&in.Request.Conversation, standing)
 	if a.At.Pending != "" || ending || n < p.RetryAt || a.At.State.Watermark >= n {
 		return a.At, false
@@ -42,7 +56,7 @@ func Project(in *Input, a Attempt, prices baseline.Prices, row *baseline.Call, e
 	if !in.Extends || s.Cut > conversation.Len() {
 		return row.Cost, Shadow{}
 	}
-	standing := a.standing(prices)
+	standing := a.standing(in, prices)
 	standing.Cut, standing.Notes = s.Cut, s.Notes
 	spared := float64(conversation.Tokens(0, s.Cut) - s.Notes)
 	cached, uncached := -standing.Prices.Read*spared, -spared

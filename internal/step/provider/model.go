@@ -56,6 +56,7 @@ const (
 	windowAsked  = "window asked"
 	noCachedForm = "no cached form"
 	noSchema     = "no schema"
+	noAdditions  = "no additions"
 )
 
 func (m *Model) holds(lesson string) bool {
@@ -86,6 +87,12 @@ func (m *Model) AcceptsSchema() bool { return !m.holds(noSchema) && !emptiesOpen
 
 // AvoidSchema notes that the endpoint refused one.
 func (m *Model) AvoidSchema() { m.learn(noSchema, formMemory) }
+
+// AcceptsAdditions reports whether a fold may add fields to the agent's, such as an output limit.
+func (m *Model) AcceptsAdditions() bool { return !m.holds(noAdditions) }
+
+// AvoidAdditions notes that the endpoint refused one.
+func (m *Model) AvoidAdditions() { m.learn(noAdditions, formMemory) }
 
 // WarningDue reports whether a subject has had no warning for ten minutes.
 func (m *Model) WarningDue(subject string) bool { return m.learn("warned of "+subject, 10*time.Minute) }

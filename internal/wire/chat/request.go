@@ -19,10 +19,6 @@ var (
 	preamble = []string{"tools", "functions"}
 	// grammarFields constrain the reply's text on vLLM and llama.cpp.
 	grammarFields = []string{"guided_json", "guided_regex", "guided_choice", "guided_grammar", "structured_outputs", "grammar", "json_schema"}
-	replyFields   = append([]string{
-		"stream", "stream_options", "max_tokens", "max_completion_tokens", "n_predict", "stop", "response_format", "n", "function_call",
-		"logprobs", "top_logprobs", "logit_bias", "prediction", "modalities", "audio", "web_search_options",
-	}, grammarFields...)
 )
 
 // Name implements wire.Protocol.
@@ -42,9 +38,6 @@ func (Protocol) List() string { return "messages" }
 // Preamble implements wire.Protocol.
 func (Protocol) Preamble() []string { return preamble }
 
-// FoldFields implements wire.Protocol.
-func (Protocol) FoldFields(r *wire.Request) wire.Fields { return openai.FoldFields(r, replyFields) }
-
 // Inspect implements wire.Protocol.
 func (Protocol) Inspect(r *wire.Request) {
 	format, stop := rawjson.Text(r.Field("response_format"), "type"), r.Field("stop")
@@ -54,6 +47,7 @@ func (Protocol) Inspect(r *wire.Request) {
 		MultipleChoices: rawjson.Int(r.Field("n")) > 1,
 		NoMarkers: format != "" && format != "text" || rawjson.IsTrue(r.Field("logprobs")) || r.Field("audio") != nil ||
 			slices.ContainsFunc(grammarFields, func(name string) bool { return r.Field(name) != nil }),
+		Formatted:          format != "" && format != "text",
 		NoInline:           len(rawjson.Escaped(stop)) > 0 || rawjson.First(stop) != nil || r.Field("functions") != nil,
 		AnthropicReasoning: slices.ContainsFunc(r.Messages, func(m compactor.Message) bool { return m.Signed }),
 	}

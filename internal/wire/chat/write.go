@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/openai"
@@ -21,10 +20,6 @@ func (Protocol) Compose(d wire.Draft) []byte {
 	if d.Tool != nil {
 		tool := rawjson.Set(rawjson.Strings("type", "function"), "function", openai.Function(d.Tool))
 		body = rawjson.Set(body, "tools", rawjson.Array(tool))
-	}
-	if d.Schema != nil {
-		described := rawjson.Set(rawjson.Strings("name", contract.PatchName), "schema", d.Schema)
-		body = rawjson.Set(body, "response_format", rawjson.Set(rawjson.Strings("type", "json_schema"), "json_schema", described))
 	}
 	return body
 }

@@ -38,19 +38,6 @@ func EndUser(r *wire.Request) string {
 	return string(rawjson.Canonical(user, r.Field("safety_identifier")))
 }
 
-// FoldFields removes the named fields, and a tool_choice that forbids a text
-// answer. Any other stays: on Anthropic's models, changing it loses the cached messages.
-func FoldFields(r *wire.Request, removed []string) wire.Fields {
-	fields := wire.Fields{}
-	for _, name := range removed {
-		fields[name] = nil
-	}
-	if choice := rawjson.String(r.Field("tool_choice")); choice != "auto" && choice != "none" {
-		fields["tool_choice"] = nil
-	}
-	return fields
-}
-
 // Function declares a tool.
 func Function(tool *wire.Tool) []byte {
 	return rawjson.Set(rawjson.Strings("name", tool.Name, "description", tool.Description), "parameters", tool.Parameters)

@@ -17,8 +17,7 @@ import (
 type Protocol struct{ openai.Common }
 
 var (
-	preamble    = []string{"tools", "instructions", "prompt"}
-	replyFields = []string{"stream", "stream_options", "max_output_tokens", "max_tool_calls", "text", "top_logprobs", "background"}
+	preamble = []string{"tools", "instructions", "prompt"}
 	// agentCalls are the calls that the agent, not the provider, carries out.
 	agentCalls = []string{"function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call", "computer_call"}
 	// agentTools are the tools behind those calls that have no JSON parameters of the agent's.
@@ -50,9 +49,6 @@ func (Protocol) List() string { return "input" }
 // Preamble implements wire.Protocol.
 func (Protocol) Preamble() []string { return preamble }
 
-// FoldFields implements wire.Protocol.
-func (Protocol) FoldFields(r *wire.Request) wire.Fields { return openai.FoldFields(r, replyFields) }
-
 // Inspect implements wire.Protocol.
 func (p Protocol) Inspect(r *wire.Request) {
 	if input := r.Field("input"); rawjson.IsString(input) {
@@ -68,6 +64,7 @@ func (p Protocol) Inspect(r *wire.Request) {
 		ServerConversation: rawjson.String(conversation) + rawjson.Text(conversation, "id"),
 		Stored:             string(r.Field("store")) != "false",
 		Deferred:           rawjson.IsTrue(r.Field("background")),
+		Formatted:          format != "" && format != "text",
 		NoMarkers:          format != "" && format != "text" || bytes.Contains(r.Field("include"), []byte("logprobs")),
 	}
 }

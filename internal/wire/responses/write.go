@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/openai"
@@ -21,11 +20,6 @@ func (Protocol) Compose(d wire.Draft) []byte {
 	body = rawjson.Set(body, "store", []byte("false"))
 	if d.Tool != nil {
 		body = rawjson.Set(body, "tools", rawjson.Array(rawjson.SetText(openai.Function(d.Tool), "type", "function")))
-	}
-	if d.Schema != nil {
-		format := rawjson.Set(rawjson.Strings("type", "json_schema", "name", contract.PatchName), "schema", d.Schema)
-		format = rawjson.Set(format, "strict", []byte("false"))
-		body = rawjson.Set(body, "text", rawjson.Set(nil, "format", format))
 	}
 	return body
 }
