@@ -63,7 +63,7 @@ const (
 	citeRule    = "You can recall removed text later, so cite bulky text by exchange, as #12, instead of copying it; " +
 		"pin:#12 keeps that exchange visible. "
 	// A background fold runs beside the reply to the request that it absorbs.
-	stepInFlight = "Your next step is outside this patch and may be done before it is read: note the work that remains, not just that step. "
+	stepInFlight = "You may take another step before this patch is read, so as next note all the work that remains. "
 	pruneRule    = "Your state is near its limit: prune it, deleting with null what is finished or stale. "
 	patchAnswer  = `Reply with only {"state_patch": {...}}.`
 	// backToTask ends an opening request without tools. Nothing follows the notes
@@ -84,7 +84,7 @@ func (n Notes) Text() string {
 	}
 	if n.Recall {
 		b.WriteString("To read removed text again, reply with only " + RecallRequest("words, an exact string, or #exchange") +
-			". State values may cite an exchange as #12; writing pin:#12 keeps its text here.\n")
+			onlyIf(n.Inline != nil, ", and no patch") + ". State values may cite an exchange as #12; writing pin:#12 keeps its text here.\n")
 	}
 	writeQuotes(&b, "Said earlier, in removed exchanges. Lasting rules still apply; do not redo what was already done:", "said_earlier", n.Standing)
 	b.WriteString(n.abridgement())
@@ -168,7 +168,7 @@ func (f Fold) Closing(hasNotes bool) string {
 		b.WriteString("\n")
 	}
 	if len(f.Index) > 0 {
-		b.WriteString("Exchange numbers, by your action in each:\n" + defuse(strings.Join(f.Index, "\n")) + "\n")
+		b.WriteString("Some exchanges by number and action; count on for the rest:\n" + defuse(strings.Join(f.Index, "\n")) + "\n")
 	}
 	fmt.Fprintf(&b, "Absorb the last %s (%d-%d): ", exchanges(f.Through-f.Watermark), f.Watermark+1, f.Through)
 	b.WriteString(f.whatToKeep() + stepInFlight + mergeRule + " " + patchAnswer)

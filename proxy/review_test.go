@@ -165,7 +165,7 @@ func TestAFoldTellsOnlyOfWhatApplies(t *testing.T) {
 			numbered := fmt.Sprintf("#%d look place %d", n, n-1)
 			for words, want := range map[string]bool{
 				"recall": !plain, "pin:#": !plain, "keep it verbatim": plain,
-				numbered: cached && !plain, "outside this patch": cached,
+				numbered: cached && !plain, "before this patch is read": cached,
 			} {
 				equal(t, words, strings.Contains(fold, words), want)
 			}
