@@ -262,6 +262,9 @@ func (c *Conversation) Step(n int) (step Step) {
 			step.Calls = append(step.Calls, content.Calls...)
 			step.Results, answered = make([]string, len(step.Calls)), make([]bool, len(step.Calls))
 		case Tool:
+			if answersEarlier(c, n, content.Answers) {
+				continue
+			}
 			match := slices.Index(answered, false)
 			for i, call := range step.Calls {
 				if !answered[i] && call.ID == content.Answers {

@@ -67,8 +67,19 @@ type Content struct {
 	// the exact prompt that produced it.
 	Signed bool
 	// Permanent is set where no state could stand in for the message, as for
-	// one that declares tools. Its exchange stays in the prompt after a cut.
-	Permanent  bool
+	// one that declares tools. It stays in the prompt after a cut.
+	Permanent bool
+	// Sets names the settings that a Permanent message holds, if it holds nothing
+	// else. It goes once later ones have set them all again.
+	Sets []string
+	// Apart is set on a message that may not directly follow another such.
+	Apart bool
+	// Opens has the ids by which later messages refer to this one, and Closes
+	// those by which it refers to earlier ones, besides Calls and Answers.
+	// Messages with an id in common are cut together or not at all.
+	Opens, Closes []string
+	// Deferred is set where a call says that its result may come in a later exchange.
+	Deferred   bool
 	CacheMarks int
 }
 
@@ -91,7 +102,8 @@ type Summary struct {
 	// HasOpaque is set where Content.Opaque is not empty.
 	HasOpaque bool
 
-	delegated bool
+	delegated, apart, deferred bool
+	sets, opens, closes        []string
 
 	// said covers the text, did each call and results each of Content.Results;
 	// environment covers system text and reminders. A hash of nothing is zero.
@@ -113,7 +125,8 @@ type Message struct {
 // ids, reasoning, cache marks, outer white space and argument formatting.
 func Summarize(c Content) *Summary {
 	s := &Summary{Role: c.Role, Joins: c.Joins, Signed: c.Signed, Permanent: c.Permanent, CacheMarks: c.CacheMarks, HasOpaque: len(c.Opaque) > 0}
-	s.delegated = c.Delegated
+	s.delegated, s.apart, s.deferred, s.sets = c.Delegated, c.Apart, c.Deferred, c.Sets
+	s.opens, s.closes = slices.Clone(c.Opens), withID(slices.Clone(c.Closes), c.Answers)
 	text, reminders := splitReminders(c.Text)
 	// Some agents echo a reply's reasoning as part of its text.
 	if _, after, closed := strings.Cut(text, "</think>"); c.Role == Assistant && strings.HasPrefix(text, "<think>") && closed {
@@ -137,14 +150,24 @@ func Summarize(c Content) *Summary {
 		summary := Summarize(result)
 		s.results, ofResults = append(s.results, summary.said), link(ofResults, summary.environment)
 		s.HasOpaque = s.HasOpaque || summary.HasOpaque
+		s.Permanent = s.Permanent || summary.Permanent
+		s.closes = append(s.closes, summary.closes...)
 	}
 	s.environment = link(ofResults, s.environment)
 	for _, call := range c.Calls {
 		s.did = append(s.did, digest("call", call.Name, canonicalArguments(call)))
 		s.tools = append(s.tools, call.Name)
 		s.lastCallID = call.ID
+		s.opens = withID(s.opens, call.ID)
 	}
 	return s
+}
+
+func withID(ids []string, id string) []string {
+	if id == "" {
+		return ids
+	}
+	return append(ids, id)
 }
 
 // canonicalArguments reads malformed arguments as {}, which is what most

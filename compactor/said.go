@@ -60,6 +60,8 @@ func statements(c *Conversation, cut int) (all []*statement) {
 		for _, m := range c.Exchange(n) {
 			s := &statement{exchange: n, role: User, opens: opens || m.delegated}
 			switch {
+			case m.Role == System && m.Permanent:
+				continue // it stays in the prompt
 			case m.Role == System:
 				s.role = System
 				s.remarks = []*remark{{statement: s, text: c.Read(m).readable()}}

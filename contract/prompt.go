@@ -15,6 +15,8 @@ type Notes struct {
 	// Watermark is how many exchanges State covers, and Cut how many of them
 	// are no longer shown.
 	Watermark, Cut int
+	// KeptReplies is how many replies of those are shown all the same.
+	KeptReplies int
 
 	// Inline, if set, asks for a patch in the reply.
 	Inline *Inline
@@ -104,6 +106,9 @@ func (n Notes) Text() string {
 		return b.String() + backToTask
 	}
 	fmt.Fprintf(&b, " The messages that follow start at exchange %d.", n.Cut+1)
+	if n.KeptReplies > 0 {
+		fmt.Fprintf(&b, " Ahead of it stands what is still needed of %d earlier replies.", n.KeptReplies)
+	}
 	if n.Inline != nil && n.Inline.Uncovered > 0 {
 		fmt.Fprintf(&b, " Your patch must absorb the last %s.", exchanges(n.Inline.Uncovered))
 	}

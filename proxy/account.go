@@ -25,9 +25,9 @@ func (s *scene) agentRow(a plan.Attempt) baseline.Call {
 	row.Status, row.Reason, row.Capture = http.StatusOK, string(plan.Explain(s.input, a)), s.capture
 	row.Layout = baseline.Layout{
 		Exchanges: n, Cut: cut, Watermark: a.At.State.Watermark, ProcedureTokens: r.ProcedureTokens(),
-		NotesTokens: a.Plan.Notes, KeptTokens: r.Tokens(cut, n), CutTokens: r.Tokens(0, cut),
+		NotesTokens: a.Plan.Notes, KeptTokens: r.Tokens(cut, n) + a.Plan.Lasting, CutTokens: r.Tokens(0, cut) - a.Plan.Lasting,
 	}
-	row.ColdStart = s.found.Parent == nil && s.input.History.Chain.Len() > 0 && !r.ServerHoldsHistory()
+	row.ColdStart = s.found.Parent == nil && s.input.History.Chain.Len() > 0 && !r.ServerHoldsHistory() && s.input.View == ""
 	// The same test in both arms, so that it selects like with like.
 	row.Long = r.Tokens(0, n-s.input.Keep) >= s.input.FoldAfter
 	row.Repeated, row.LoopGuard = s.input.Repeats > 0, a.At.Progress.Guard.Level

@@ -84,6 +84,9 @@ func (s *scene) send(ctx context.Context, a plan.Attempt) (*patch.Reply, error) 
 	if err != nil {
 		return nil, err
 	}
+	if s.passesUnread() {
+		return s.pass(response, a)
+	}
 	if upstream.IsStream(response) {
 		s.out.Label(s.session(), plan.Explain(s.input, a).Action())
 	}
@@ -116,7 +119,7 @@ func (s *scene) relayOptions(p plan.Plan) wire.RelayOptions {
 }
 
 func guarded(in *plan.Input, p plan.Plan) bool {
-	return in.Skill.Guarded() && in.Untouched() == "" && p.Passed != plan.ReasonPaused
+	return in.Skill.Guarded() && in.View == "" && in.Untouched() == "" && p.Passed != plan.ReasonPaused
 }
 
 // remedy plans another call after a refusal that the proxy may have caused, or

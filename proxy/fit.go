@@ -44,7 +44,7 @@ func (s *scene) planToFit(ctx context.Context, a plan.Attempt) (plan.Attempt, er
 			a.At = a.At.Adopt(s.input, s.proxy.folds.Await(ctx, a.At.Pending))
 			done()
 		case plan.FoldForRoom:
-			if !s.found.Extends {
+			if !s.found.Extends && s.input.View == "" {
 				s.warn("cold fold", "folding before the request can be sent: its history does not fit the window, and does not extend a known request. "+
 					"If the agent rewrites its history, every request needs such a fold", "session", s.session())
 			}
@@ -103,7 +103,7 @@ func (s *scene) foldJob(a plan.Attempt, atLeast int) fold.Job {
 	route := s.caller.route
 	job := fold.Job{
 		Input: s.input, From: a, AtLeast: atLeast, Rules: s.rules(a),
-		Body: s.plain, Upstream: s.upstream, Models: route.models, Book: s.book, Timeout: route.FoldTimeout,
+		Body: s.plain, Upstream: s.foldClient(), Models: route.models, Book: s.book, Timeout: route.FoldTimeout,
 	}
 	if s.found.HasCrossed() {
 		job.Private = s.session()

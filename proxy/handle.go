@@ -23,14 +23,14 @@ import (
 )
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
-	protocol := protocols.ForPath(r.URL.Path)
-	if problem := p.dispatch(w, r, protocol); problem != nil {
+	protocol, side := protocols.ForCall(r.URL.Path)
+	if problem := p.dispatch(w, r, protocol, side); problem != nil {
 		p.log.Warn("refused a request: "+problem.Code, "status", problem.Status, "detail", problem.Message)
 		problem.Write(w, cmp.Or(protocol, protocols.Default))
 	}
 }
 
-func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.Protocol) *wire.Problem {
+func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.Protocol, side wire.Side) *wire.Problem {
 	start := time.Now()
 	c, fault := p.identify(r, cmp.Or(protocol, protocols.Default))
 	if fault != nil {
@@ -66,15 +66,12 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	case errors.Is(err, rawjson.ErrTooDeep) || errors.Is(err, wire.ErrTooManyMessages):
 		return badRequest("request_too_complex", "%v.", err)
 	case err != nil:
-		p.forwardUnread(w, r, c, sent, plan.ReasonUnreadable, "")
-	case request.MultipleChoices:
-		p.forwardUnread(w, r, c, sent, plan.ReasonMultipleChoices, request.Model)
-	case request.Deferred:
-		p.forwardUnread(w, r, c, sent, plan.ReasonBackground, request.Model)
+		p.forwardUnread(w, r, c, sent, side)
 	default:
+		request.Compacts = request.Compacts || side.NewHistory != ""
 		out := downstream.New(w, protocol, start)
 		defer out.Close()
-		p.step(r.Context(), &arrival{c, p.upstreamFor(c), request, sent, plain, start}, out)
+		p.step(r.Context(), &arrival{c, p.upstreamFor(c), request, side, sent, plain, start}, out)
 	}
 	return nil
 }
@@ -88,19 +85,22 @@ func badRequest(code, format string, args ...any) *wire.Problem {
 	return wire.NewProblem(http.StatusBadRequest, code, format, args...)
 }
 
-// forwardUnread passes on a model call whose reply the proxy does not read, and
-// counts it as a step with no tokens.
-func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, why plan.Reason, model string) {
+// forwardUnread passes on a model call that the proxy cannot read. Unless it only
+// counts tokens, it is booked as a step with none.
+func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, side wire.Side) {
+	const why = plan.ReasonUnreadable
 	row := baseline.Call{
 		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
-		Model: modelLabel(model), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
+		Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
 	}
 	w.Header().Set(headerSession, row.Session)
 	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil
 	defer func() { _ = r.Body.Close() }()
 	p.forward(w, r, c, why, func(status int) {
 		row.Status, row.Failed, row.LatencyMS = status, status == 0, ledger.MillisecondsSince(row.Time)
-		p.ledger.Add(row)
+		if !side.Counts {
+			p.ledger.Add(row)
+		}
 		p.log.Info("passed through: "+why.Words(), "session", row.Session, "status", status)
 	})
 }

@@ -38,7 +38,7 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 
 	s := &scene{arrival: arrived, proxy: p, out: out, found: found, model: route.models.Get(model)}
 	s.input = &plan.Input{
-		Request: request, History: history, Skill: c.skill, Model: model, Mode: plan.Mode(mode),
+		Request: request, History: history, Skill: c.skill, Model: model, Mode: plan.Mode(mode), View: viewOf(arrived, found),
 		Extends: found.Extends, Repeats: request.LastRepeat(), InExperiment: arm != "", Paused: p.tracker.Paused(route.name),
 		BindsReasoning: provider.BindsReasoning(request.Model, request.AnthropicReasoning),
 		Keep:           *cmp.Or(route.Keep, c.skill.Keep, new(defaultKeep)), Pin: route.Pin, PinTools: route.PinTools,
@@ -50,7 +50,10 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 	if traceID.IsValid() {
 		s.book.Common.TraceID = traceID.String()
 	}
-	s.capture = p.capture(id, arrived.plain.Bytes())
+	// A replay would take a view for a step.
+	if s.input.View == "" {
+		s.capture = p.capture(id, arrived.plain.Bytes())
+	}
 	out.Label(id, plan.Reason("").Action())
 
 	at := plan.Restore(s.input, found)

@@ -25,6 +25,10 @@ func (p *Proxy) step(ctx context.Context, arrived *arrival, out *downstream.Writ
 
 	// Find the session, its Σ, and any fold that has landed.
 	s, at := p.locate(ctx, arrived, out)
+	if s.input.View != "" {
+		s.view(ctx, span, at)
+		return
+	}
 
 	// Decide what to send. Only this stage waits for a fold.
 	attempt, err := s.planToFit(ctx, plan.Attempt{At: at})
@@ -62,6 +66,8 @@ type arrival struct {
 	caller   *caller
 	upstream upstream.Client
 	request  *wire.Request
+	// side is zero on the protocol's own endpoint.
+	side wire.Side
 	// sent is the body as it came, which may be compressed. request points into plain.
 	sent, plain *body.Body
 	start       time.Time

@@ -162,3 +162,21 @@ func ReplaceContent(content []byte, text string) []byte {
 		return part
 	})
 }
+
+// ReadSettings marks a system message as permanent if it has members or parts
+// that a quotation of its text would lose. c holds the rest of the message.
+func ReadSettings(message []byte, c *compactor.Content) {
+	if c.Role != compactor.System {
+		return
+	}
+	hasText := strings.TrimSpace(c.Text) != ""
+	c.Permanent = slices.ContainsFunc(c.Opaque, func(part []byte) bool { return strings.HasPrefix(rawjson.Text(part, "type"), "tool_") })
+	for name, value := range rawjson.Members(rawjson.Delete(message, "type", "role", "content", "name", "id", "status", cacheControl)) {
+		// Beside text, a member that is not known is more likely an agent's bookkeeping.
+		known := slices.Contains([]string{"tools", "output_config", "configuration_update"}, string(name))
+		if !rawjson.IsNull(value) && (known || !hasText) {
+			c.Permanent = true
+			c.Asides = append(c.Asides, rawjson.Set(nil, string(name), value))
+		}
+	}
+}

@@ -15,8 +15,12 @@ import (
 type Edit struct {
 	// Cut is how many exchanges to leave out.
 	Cut int
-	// Notes are appended to P's last user message.
-	Notes string
+	// Kept are the indexes, in order, of the messages that stay of those exchanges.
+	Kept []int
+	// Notes are appended to P's last user message, or with NotesAsReply follow P
+	// as the model's own words.
+	Notes        string
+	NotesAsReply bool
 	// Attached are images and files that follow the notes.
 	Attached [][]byte
 	// Tools, if set, replace the request's, and have the named patch Parameter.
@@ -80,18 +84,22 @@ func (r *Request) Splice(e Edit) [][]byte {
 
 func (r *Request) rewriteMessages(e Edit) [][]byte {
 	var out [][]byte
-	noteAt := -1
+	noteAt, kept := -1, e.Kept
 	for n := -r.Pinned(); n <= r.Len(); n++ {
 		start := 0
 		if n > -r.Pinned() {
 			start = r.End(n - 1)
 		}
 		messages := r.Messages[start:r.End(n)]
-		if n > 0 && n <= e.Cut && !slices.ContainsFunc(messages, func(m compactor.Message) bool { return m.Permanent }) {
-			continue
-		}
+		cut := n > 0 && n <= e.Cut
 		first, unsign := len(out), slices.Contains(e.Unsign, n+r.Pinned())
 		for i, m := range messages {
+			if cut {
+				if len(kept) == 0 || kept[0] != start+i {
+					continue
+				}
+				kept = kept[1:]
+			}
 			raw := m.Raw
 			for part, text := range e.Shortened[start+i] {
 				if text != "" {
@@ -108,19 +116,22 @@ func (r *Request) rewriteMessages(e Edit) [][]byte {
 			}
 			out = append(out, raw)
 		}
-		if patches, ok := e.Restore[n]; ok {
+		if patches, ok := e.Restore[n]; ok && !cut {
 			r.Protocol.Restore(out[first:], patches, e.Parameter)
+		}
+		if n == 0 && e.NotesAsReply {
+			out = append(out, r.Protocol.Message(compactor.Assistant, e.Notes))
 		}
 	}
 	switch {
-	case e.Notes == "":
+	case e.Notes == "" || e.NotesAsReply:
 	case noteAt < 0:
 		noteAt = r.End(-r.Pinned())
 		out = slices.Insert(out, noteAt, r.Protocol.Message(compactor.User, e.Notes))
 	default:
-		out[noteAt] = r.Protocol.AppendText(out[noteAt], "\n\n"+e.Notes, r.procedureMark(e.Cut))
+		out[noteAt] = r.Protocol.AppendText(out[noteAt], "\n\n"+e.Notes, r.procedureMark(e))
 	}
-	if len(e.Attached) > 0 {
+	if len(e.Attached) > 0 && noteAt >= 0 {
 		out[noteAt] = r.Protocol.Attach(out[noteAt], e.Attached)
 	}
 	return append(out, e.Extra...)
@@ -132,14 +143,14 @@ const maxCacheMarks = 4
 // procedureMark returns a cache mark for the end of P, if the client uses marks
 // and has none there. Its marks on the tail covered P only while the history in
 // between stayed the same.
-func (r *Request) procedureMark(cut int) []byte {
+func (r *Request) procedureMark(e Edit) []byte {
 	var mark []byte
-	remaining, history, kept := 0, r.End(0), r.End(cut)
+	remaining, history, kept := 0, r.End(0), r.End(e.Cut)
 	for _, m := range r.Preamble {
 		remaining += m.CacheMarks
 	}
 	for i, m := range r.Messages {
-		if i < history || i >= kept {
+		if i < history || i >= kept || m.CacheMarks > 0 && slices.Contains(e.Kept, i) {
 			remaining += m.CacheMarks
 		}
 		if i >= history && m.CacheMarks > 0 && mark == nil {

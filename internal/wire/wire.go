@@ -25,6 +25,8 @@ type Endpoint interface {
 	Name() string
 	// Path is the end of the endpoint's path, after /v1.
 	Path() string
+	// Sides are the other endpoints that take a history.
+	Sides() []Side
 	// Authorize sets the header that carries a key.
 	Authorize(header http.Header, key string)
 	// ErrorBody gives an error of the proxy's own the API's shape.
@@ -126,6 +128,8 @@ type Traits struct {
 	Stored                               bool
 	// Deferred is set where the reply will be fetched by another request.
 	Deferred bool
+	// Compacts is set where the provider is asked to compact the history.
+	Compacts bool
 	// NoMarkers is set where the reply's text cannot carry a marker, or where
 	// taking one out would leave traces.
 	NoMarkers bool

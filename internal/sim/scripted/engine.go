@@ -30,7 +30,7 @@ const RuleWindow = "window"
 // fit refuses or truncates a request that is too long.
 func (u *Upstream) fit(r *Request) *Refusal {
 	window, prompt := u.options.Window, r.PromptTokens
-	if window == 0 {
+	if window == 0 || r.Side == InputTokens {
 		return nil
 	}
 	tooLong := func(message string, fields object) *Refusal {

@@ -24,6 +24,7 @@ const (
 var (
 	coversPattern    = regexp.MustCompile(`^\nIt covers exchanges 1-(\d+)\.`)
 	followPattern    = regexp.MustCompile(`The messages that follow start at exchange (\d+)\.`)
+	keptPattern      = regexp.MustCompile(`still needed of (\d+) earlier replies`)
 	absorbPattern    = regexp.MustCompile(`Absorb the last [^(]*\((\d+)-(\d+)\)`)
 	parameterPattern = regexp.MustCompile(`Put a patch in the (\S+) argument`)
 	flatPattern      = regexp.MustCompile(`(?s)<exchange n="(\d+)">\n(.*?)\n</exchange>`)
@@ -204,7 +205,7 @@ func (g *reading) readNotes(notes string) {
 		g.exchanges = []Exchange{{N: g.first, Results: []Message{{Role: "user", Text: text}}}}
 		return
 	}
-	g.first = max(numberIn(followPattern, tail, 1), 1)
+	g.first = max(numberIn(followPattern, tail, 1)-numberIn(keptPattern, tail, 1), 1)
 }
 
 func (r *Request) readExchanges(messages []Message) {

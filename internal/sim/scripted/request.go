@@ -31,6 +31,8 @@ const (
 // messages and tools, so a model must not change them.
 type Request struct {
 	Protocol Protocol
+	// Side is empty on the protocol's own endpoint.
+	Side Side
 	// Purpose is X-Stateproxy-Call, or PurposeAgent without that header.
 	Purpose    string
 	Credential string
@@ -78,6 +80,8 @@ type Call struct {
 	Arguments string
 	// Custom marks a call to a custom tool, whose Arguments are free text.
 	Custom bool
+	// Async marks a Responses call whose result may come in a later exchange.
+	Async bool
 }
 
 // Tool is a declared tool.

@@ -23,6 +23,9 @@ func requiredReasoning(id string) (string, bool) {
 const nonceLength = 26
 
 func (a answer) outputItems() []object {
+	if a.request.triggersCompaction() {
+		return []object{a.compactionItem()}
+	}
 	var output []object
 	suffix := "_" + a.nonce
 	if a.reply.Reasoning != "" {
@@ -48,6 +51,9 @@ func (a answer) outputItems() []object {
 			"id": fmt.Sprintf("%s_%d%s", prefix, i, suffix), "type": kind, "status": "completed",
 			"call_id": call.ID, "name": call.Name, field: call.Arguments,
 		})
+		if call.Async {
+			output[len(output)-1]["async"] = true
+		}
 	}
 	return output
 }
@@ -130,6 +136,8 @@ func (s *eventStream) item(index int, done object) {
 	case "function_call":
 		begin(object{"arguments": "", "status": "in_progress"})
 		s.text("function_call_arguments", merged(place, object{"name": done["name"]}), "arguments", fmt.Sprint(done["arguments"]))
+	case "compaction":
+		begin(object{})
 	case "custom_tool_call":
 		begin(object{"input": "", "status": "in_progress"})
 		s.text("custom_tool_call_input", place, "input", fmt.Sprint(done["input"]))

@@ -34,7 +34,7 @@ type rule func(*Request) *Refusal
 var (
 	commonRules    = []rule{requiredParameters, toolDeclarations, toolChoice, responseFormat}
 	chatRules      = []rule{chatParameters, chatMessages, resultsFollowCalls}
-	responsesRules = []rule{inputItems, reasoningItems, outputsMatchCalls}
+	responsesRules = []rule{inputItems, reasoningItems, outputsMatchCalls, itemOrder, referencesResolve}
 )
 
 // check returns the first rule that r breaks. Dialects apply to chat alone.
@@ -277,8 +277,9 @@ func outputsMatchCalls(r *Request) *Refusal {
 			answered[m.CallID] = true
 		}
 	}
+	async := r.asyncCalls()
 	for id, done := range answered {
-		if !done {
+		if !done && !async[id] {
 			return refusef("call-without-result", "No tool output found for function call %s.", id)
 		}
 	}

@@ -81,7 +81,7 @@ func (u *Upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch post := r.Method == http.MethodPost; {
 	case post && strings.HasSuffix(r.URL.Path, "/chat/completions"):
 		u.complete(w, r, Chat)
-	case post && strings.HasSuffix(r.URL.Path, "/responses"):
+	case post && (strings.HasSuffix(r.URL.Path, "/responses") || sideOf(r.URL.Path) != ""):
 		u.complete(w, r, Responses)
 	default:
 		u.discover(w, r)
@@ -96,6 +96,7 @@ func (u *Upstream) complete(w http.ResponseWriter, httpRequest *http.Request, pr
 	}
 	r := &Request{
 		Protocol:   protocol,
+		Side:       sideOf(httpRequest.URL.Path),
 		Purpose:    cmp.Or(httpRequest.Header.Get("X-Stateproxy-Call"), PurposeAgent),
 		Credential: credential(httpRequest.Header),
 		Header:     httpRequest.Header,
@@ -104,6 +105,10 @@ func (u *Upstream) complete(w http.ResponseWriter, httpRequest *http.Request, pr
 	}
 	if refusal := u.admit(r); refusal != nil {
 		u.refuse(w, r, refusal)
+		return
+	}
+	if r.Side == InputTokens {
+		countTokens(w, r)
 		return
 	}
 	if u.options.Serial {
@@ -156,6 +161,10 @@ func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
 	}
 	if r.Protocol == Chat {
 		send(w, r, reply, a.chatFrames())
+		return
+	}
+	if r.Side == Compact {
+		send(w, r, reply, [][]byte{encode(a.compacted())})
 		return
 	}
 	output := a.outputItems()

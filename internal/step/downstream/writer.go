@@ -4,6 +4,7 @@ package downstream
 import (
 	"bytes"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"sync"
@@ -113,6 +114,25 @@ func (c *Writer) Relay(response *http.Response, options wire.RelayOptions) (wire
 		return wire.Reply{}, err
 	}
 	return c.relay.Reply(), nil
+}
+
+// Pass sends all of a response as it comes, unread, and closes it.
+func (c *Writer) Pass(response *http.Response) error {
+	defer func() { _ = response.Body.Close() }()
+	c.quiet()
+	if c.response = response; !c.started {
+		c.start(response.StatusCode)
+	}
+	for buffer := make([]byte, 32<<10); ; {
+		n, readErr := response.Body.Read(buffer)
+		c.out.Write(buffer[:n])
+		if err := c.flush(); err != nil || errors.Is(readErr, io.EOF) {
+			return err
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
 }
 
 func (c *Writer) begin(response *http.Response, options wire.RelayOptions, streamed bool) error {

@@ -88,6 +88,10 @@ func (j *Job) index(watermark int) (lines []string) {
 }
 
 func (j *Job) cachedFormFits() bool {
+	// A view's prompt is in no cache, and may end in an item that has to be the last.
+	if j.Input.View != "" {
+		return false
+	}
 	sent := j.From.Plan
 	// Without recall, what a shortened result leaves out would be lost for good.
 	showsAll := len(sent.Hidden.Shortened) == 0 || sent.Recall

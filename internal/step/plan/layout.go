@@ -42,8 +42,8 @@ func (d drafter) layOut(cut int, wantPatch bool) Plan {
 	}
 	switch {
 	// A skill that was asked for has instructions that cannot wait for the first fold.
-	case cut > 0 || plan.Inline || d.in.Skill.Name != "general":
-		plan = d.addNotes(plan)
+	case cut > 0 || plan.Inline || d.in.Skill.Name != "general" && d.in.View == "":
+		plan = d.sizeLasting(d.addNotes(plan))
 	case len(plan.Hidden.Shortened) == 0:
 		return d.passThrough(ReasonShort)
 	}
@@ -53,7 +53,9 @@ func (d drafter) layOut(cut int, wantPatch bool) Plan {
 }
 
 // CanRecall reports whether text is on offer for recall once it is cut.
-func (in *Input) CanRecall() bool { return in.Skill.Recall && !in.NoRecall && !in.Request.NoMarkers }
+func (in *Input) CanRecall() bool {
+	return in.Skill.Recall && !in.NoRecall && !in.Request.NoMarkers && in.View == ""
+}
 
 // UserObserves reports whether, up to the given exchange, user messages are the
 // results of the agent's actions, as they are where it has no tools.
@@ -129,7 +131,7 @@ func (d drafter) invalidReasoning(plan Plan) (exchanges []int) {
 	for n := 1 - r.Pinned(); n <= r.Len(); n++ {
 		position := n + r.Pinned()
 		invalid := plan.Frame != p.Frame || position < p.FrameFrom || slices.Contains(p.Unbound, position)
-		if invalid && (n <= 0 || n > plan.Edit.Cut) && slices.ContainsFunc(r.Exchange(n), signed) {
+		if invalid && plan.showsReply(n) && slices.ContainsFunc(r.Exchange(n), signed) {
 			exchanges = append(exchanges, position)
 		}
 	}

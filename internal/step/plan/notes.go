@@ -38,7 +38,7 @@ func (d drafter) addNotes(plan Plan) Plan {
 		notes.Inline = &contract.Inline{Parameter: plan.Edit.Parameter, Uncovered: n - state.Watermark}
 		// The last action can go only if the patch that came with it was applied.
 		if _, patched := patches[n]; d.limits.Keep == 0 && patched && state.Watermark == n-1 && plan.Edit.Shortened == nil {
-			if text, ok := r.LatestObservation(); ok {
+			if text, ok := r.LatestObservation(); ok && compactor.Lasting(&r.Conversation, n) == nil {
 				notes.Observation, plan.Edit.Cut, plan.Hidden.Cut = &text, n, n
 			}
 		}
@@ -48,12 +48,19 @@ func (d drafter) addNotes(plan Plan) Plan {
 			}
 		}
 	}
+	plan.Edit.Kept = compactor.Lasting(&r.Conversation, plan.Edit.Cut)
+	notes.KeptReplies = plan.keptReplies()
 	notes.Recall = d.in.CanRecall() && plan.Hidden.Cut > 0
 	notes.Derived = d.in.Skill.Derived()
 	notes.UserObserves = (plan.cut > 0 || plan.Inline && n > 0) && d.in.UserObserves(plan.cut)
 	rendered := d.render(notes)
 	plan.Edit.Notes, plan.Frame = rendered.text, rendered.digest
-	plan.Edit.Attached = rendered.attached
+	// A provider's compaction returns the user's messages and summarises the rest.
+	// In one of those, Σ would come back to the agent, and might miss the summary.
+	plan.Edit.NotesAsReply = r.Compacts
+	if !r.Compacts {
+		plan.Edit.Attached = rendered.attached
+	}
 	plan.Notes, plan.Steady = rendered.tokens, rendered.steady
 	plan.added += rendered.tokens - r.Tokens(0, plan.Edit.Cut)
 	return plan
@@ -66,7 +73,7 @@ func (d drafter) render(notes contract.Notes) renderedNotes {
 		budgets := d.limits
 		budgets.Soft, budgets.Hard = 0, 0
 		key = session.Sum(string(d.in.History.FoldKey(notes.Cut, "")), string(notes.State),
-			strconv.Itoa(notes.Watermark), strconv.FormatBool(notes.Recall), strconv.FormatBool(notes.UserObserves), fmt.Sprint(budgets))
+			strconv.Itoa(notes.Watermark), strconv.Itoa(notes.KeptReplies), strconv.FormatBool(notes.Recall), strconv.FormatBool(notes.UserObserves), fmt.Sprint(budgets))
 		if rendered, ok := d.in.Notes.Get(key); ok {
 			return rendered
 		}

@@ -30,6 +30,8 @@ type Input struct {
 	Skill   *skills.Skill
 	Model   string
 	Mode    Mode
+	// View is the kind of a request that is shown the history but is no step of it, or "".
+	View Reason
 	// Extends is set where the history continues the last known request.
 	Extends bool
 	// Repeats is the earlier exchange that the newest one repeats, or 0.
@@ -91,6 +93,8 @@ type Plan struct {
 	// Notes is the size of the notes, and Steady that of their start which
 	// outlasts a change of Σ. Detour is the size of Edit.Extra.
 	Notes, Steady, Detour int
+	// Lasting is the size of what stays of the cut exchanges.
+	Lasting int
 
 	request *wire.Request
 	// cut is where the history is cut, though the paper's form then hides one more action.
@@ -141,6 +145,10 @@ func Make(in *Input, at Position, tried Tried) (Attempt, Need) {
 		return d.original(cmp.Or(restraint, ReasonNoRoom)), Need{}
 	}
 	inStep, n := in.Mode == Step && restraint == "", in.Request.Len()
+	if in.View != "" {
+		plan, need := d.makeRoom(d.layOut(d.cutPoint(inStep), false), false)
+		return d.attempt(plan), need
+	}
 	if inStep && in.Skill.Derived() && n > at.State.Watermark && !d.met(Reduce) {
 		return d.original(ReasonShort), Need{Reduce, n}
 	}

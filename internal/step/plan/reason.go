@@ -25,6 +25,8 @@ const (
 	ReasonServerHistory   Reason = "server-side-history"
 	ReasonMultipleChoices Reason = "multiple-choices"
 	ReasonBackground      Reason = "background"
+	ReasonCompaction      Reason = "agent-compaction"
+	ReasonTokenCount      Reason = "token-count"
 	ReasonUnreadable      Reason = "unreadable"
 	ReasonOtherPath       Reason = "other-path"
 )
@@ -42,8 +44,10 @@ var reasonWords = map[Reason]string{
 	ReasonRefused:         "the upstream refused a rewritten request of this session",
 	ReasonNoAnswer:        "the model answered the compacted prompt with its notes alone",
 	ReasonServerHistory:   "the provider holds the history (previous_response_id or conversation), so there is nothing to cut",
-	ReasonMultipleChoices: "the request asks for several choices",
-	ReasonBackground:      "the reply will be fetched later (background)",
+	ReasonMultipleChoices: "the request asks for several choices, and nothing is cut yet",
+	ReasonBackground:      "the reply will be fetched later (background), and nothing is cut yet",
+	ReasonCompaction:      "the agent is compacting its own history, and nothing is cut yet",
+	ReasonTokenCount:      "the request counts tokens, and nothing is cut yet",
 	ReasonUnreadable:      "the body is not a request that the proxy can read",
 }
 
@@ -61,6 +65,8 @@ func (r Reason) Action() string {
 // Explain refines ReasonShort, which stands for any request that has nothing cut yet.
 func Explain(in *Input, a Attempt) Reason {
 	switch {
+	case a.Plan.Passed == ReasonShort && in.View != "":
+		return in.View
 	case a.Plan.Passed != ReasonShort || in.Mode == Step:
 		return a.Plan.Passed
 	case a.At.Pending != "":

@@ -85,7 +85,7 @@ func (a Attempt) AskForAnswer(in *Input, reply wire.Reply) (Attempt, bool) {
 		d.at.Progress.NoInline = d.at.Progress.NoInline || ignoredRequest
 		a = d.original(ReasonNoAnswer)
 		a.Plan.Purpose = string(baseline.KindRetry)
-	case !a.Tried.insisted && !reply.Truncated:
+	case !a.Tried.insisted && !reply.Truncated && !in.Request.Compacts:
 		a.Tried.insisted, a.Tried.recalls = true, maxRecalls
 		a.Plan = a.Plan.extended(baseline.KindRetry, reply.Written, contract.AnswerNow)
 	default:

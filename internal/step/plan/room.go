@@ -61,8 +61,8 @@ func (d drafter) crowded(plan Plan) bool {
 	if d.limits.Soft >= compactor.Unlimited {
 		return false
 	}
-	// An agent that rewrites its history would lose each fold at its next request.
-	if !d.in.Extends && !d.tried.overflowed {
+	// An agent that rewrites its history would lose each fold at its next request, and a view has none.
+	if (!d.in.Extends || d.in.View != "") && !d.tried.overflowed {
 		return plan.Tokens() > d.limits.Hard
 	}
 	return plan.Tokens() > d.limits.Soft
@@ -72,13 +72,14 @@ func (d drafter) crowded(plan Plan) bool {
 // way, by cutting what Σ already covers, by a new fold, and last by shortening results.
 func (d drafter) makeRoom(plan Plan, inStep bool) (Plan, Need) {
 	r, n := d.in.Request, d.in.Request.Len()
-	if d.crowded(plan) && d.at.Pending != "" && !d.met(AwaitFold) {
+	counts := d.in.View == ReasonTokenCount
+	if !counts && d.crowded(plan) && d.at.Pending != "" && !d.met(AwaitFold) {
 		return plan, Need{Work: AwaitFold}
 	}
 	if covered := r.CutPoint(n, d.at.State.Watermark, d.limits); covered > plan.cut && d.crowded(plan) {
 		plan = d.layOut(covered, inStep)
 	}
-	if !d.crowded(plan) {
+	if counts || !d.crowded(plan) {
 		return plan, Need{}
 	}
 	if through := r.CutPoint(n, n, d.limits); through > d.at.State.Watermark && !d.met(FoldForRoom) && d.mustFold(plan, through) {

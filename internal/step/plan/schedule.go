@@ -7,7 +7,7 @@ import (
 
 func (a Attempt) standing(in *Input, prices baseline.Prices) compactor.Standing {
 	return compactor.Standing{
-		Prices: a.At.Progress.Meter.Effective(prices), Limits: a.Plan.Limits, Cut: a.Plan.Edit.Cut, Notes: a.Plan.Notes, FoldMiss: a.FoldMiss(in),
+		Prices: a.At.Progress.Meter.Effective(prices), Limits: a.Plan.Limits, Cut: a.Plan.Edit.Cut, Notes: a.Plan.Notes + a.Plan.Lasting, FoldMiss: a.FoldMiss(in),
 	}
 }
 

@@ -99,7 +99,7 @@ func Target(base *url.URL, path, query string) *url.URL {
 		u.Path += rest
 	case root != "" && strings.HasPrefix(path, root+"/"):
 		u.Path = path
-	case slices.ContainsFunc(protocols.All, func(p wire.Protocol) bool { return p.Path() == path }):
+	case slices.ContainsFunc(protocols.All, func(p wire.Protocol) bool { return serves(p, path) }):
 		u.Path += path // the agent's base URL lacks /v1
 	default:
 		u.Path = root + path
@@ -112,6 +112,11 @@ func Target(base *url.URL, path, query string) *url.URL {
 		u.RawQuery = strings.Trim(query+"&"+own.Encode(), "&")
 	}
 	return &u
+}
+
+func serves(p wire.Protocol, path string) bool {
+	suffix, ok := strings.CutPrefix(path, p.Path())
+	return ok && (suffix == "" || slices.ContainsFunc(p.Sides(), func(side wire.Side) bool { return side.Suffix == suffix }))
 }
 
 // CopyEndToEnd copies the headers that are not about one connection or one

@@ -46,6 +46,9 @@ func ReadWhole(response *http.Response, protocol wire.Protocol) (wire.Reply, err
 	return wire.Reply{}, err
 }
 
+// ReadBody reads a reply's bytes, and closes it.
+func ReadBody(response *http.Response) ([]byte, error) { return readAll(response) }
+
 func readAll(response *http.Response) ([]byte, error) {
 	defer func() { _ = response.Body.Close() }()
 	buffer := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 0), 1<<20)+bytes.MinRead))

@@ -27,6 +27,9 @@ func (Protocol) Name() string { return "chat" }
 // Path implements wire.Protocol.
 func (Protocol) Path() string { return "/chat/completions" }
 
+// Sides implements wire.Protocol.
+func (Protocol) Sides() []wire.Side { return nil }
+
 // Recognizes implements wire.Protocol.
 func (Protocol) Recognizes(value []byte) bool {
 	return rawjson.IsArray(value) || rawjson.Get(value, "messages") != nil
@@ -97,6 +100,7 @@ func (Protocol) Read(message []byte) compactor.Content {
 	if c.Role != compactor.User {
 		c.Name = ""
 	}
+	wire.ReadSettings(message, &c)
 	return c
 }
 

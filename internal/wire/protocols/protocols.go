@@ -27,6 +27,18 @@ func ForPath(path string) wire.Protocol {
 	return find(func(p wire.Protocol) bool { return strings.HasSuffix(path, p.Path()) })
 }
 
+// ForCall is ForPath for side endpoints too. The side is zero for a protocol's own.
+func ForCall(path string) (wire.Protocol, wire.Side) {
+	for _, p := range All {
+		for _, side := range p.Sides() {
+			if rest, ok := strings.CutSuffix(strings.TrimSuffix(path, "/"), side.Suffix); ok && strings.HasSuffix(rest, p.Path()) {
+				return p, side
+			}
+		}
+	}
+	return ForPath(path), wire.Side{}
+}
+
 // ForRecording tells the protocol of a request body, or of a bare list of messages.
 func ForRecording(value []byte) wire.Protocol {
 	return find(func(p wire.Protocol) bool { return p.Recognizes(value) })

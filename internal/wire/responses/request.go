@@ -24,6 +24,8 @@ var (
 	agentTools = []string{"custom", "local_shell", "shell", "apply_patch", "computer", "computer_use_preview"}
 	// permanentItems hold tool definitions, or history that only the provider can read.
 	permanentItems = []string{"compaction", "additional_tools", "tool_search_output", "mcp_list_tools"}
+
+	sides = []wire.Side{{Suffix: "/compact", NewHistory: "output"}, {Suffix: "/input_tokens", Counts: true}}
 )
 
 // Name implements wire.Protocol.
@@ -31,6 +33,9 @@ func (Protocol) Name() string { return "responses" }
 
 // Path implements wire.Protocol.
 func (Protocol) Path() string { return "/responses" }
+
+// Sides implements wire.Protocol.
+func (Protocol) Sides() []wire.Side { return sides }
 
 // Recognizes implements wire.Protocol.
 func (Protocol) Recognizes(value []byte) bool {
@@ -56,7 +61,7 @@ func (p Protocol) Inspect(r *wire.Request) {
 		r.Messages = []compactor.Message{{Raw: message, Summary: compactor.Summarize(p.Read(message))}}
 	}
 	conversation := r.Field("conversation")
-	format := rawjson.Text(r.Field("text"), "format", "type")
+	format := formatInForce(r)
 	r.EndUser = openai.EndUser(r)
 	r.Traits = wire.Traits{
 		MaxOutput:          rawjson.Int(r.Field("max_output_tokens")),
@@ -65,8 +70,14 @@ func (p Protocol) Inspect(r *wire.Request) {
 		Stored:             string(r.Field("store")) != "false",
 		Deferred:           rawjson.IsTrue(r.Field("background")),
 		Formatted:          format != "" && format != "text",
+		Compacts:           endsWithTrigger(r),
 		NoMarkers:          format != "" && format != "text" || bytes.Contains(r.Field("include"), []byte("logprobs")),
 	}
+}
+
+func endsWithTrigger(r *wire.Request) bool {
+	last := len(r.Messages) - 1
+	return last >= 0 && r.Messages[last].HasOpaque && itemType(r.Messages[last].Raw) == "compaction_trigger"
 }
 
 // Read implements wire.Protocol.
@@ -101,6 +112,7 @@ func (Protocol) Read(item []byte) compactor.Content {
 		}
 		c.Opaque = [][]byte{withoutIDs(item)}
 	}
+	readLasting(item, kind, &c)
 	return c
 }
 

@@ -51,6 +51,7 @@ const reasons = new Map([
   ["no-answer", "The model answered with its notes alone"],
   ["server-side-history", "The provider holds the history"],
   ["multiple-choices", "Several choices were asked for"],
+  ["agent-compaction", "The agent compacted its own history"],
   ["background", "The reply is fetched later"],
   ["unreadable", "The body could not be read"],
 ]);
