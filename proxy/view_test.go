@@ -104,6 +104,7 @@ func TestAViewIsCutAndMovesNoSession(t *testing.T) {
 			equal(t, "action", got.header.Get("X-Stateproxy-Action"), "compacted")
 			equal(t, "session", got.header.Get("X-Stateproxy-Session"), a.session)
 			equal(t, "facts", strings.Join(distinctFacts(shown), " "), strings.Join(distinctFacts(sent), " "))
+			contains(t, "Σ", r.last().State(), "fact_a_1")
 			equal(t, "asks for a patch or a recall", r.last().WantsPatch() || strings.Contains(shown, "<recall"), false)
 			equal(t, "notes in the reply", strings.Contains(got.raw, "execution_state"), false)
 			rows := r.ledger(baseline.KindAgent)

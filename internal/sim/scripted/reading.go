@@ -171,6 +171,12 @@ func (g *reading) takeProcedure(messages []Message) []Message {
 	holder := slices.IndexFunc(messages, func(m Message) bool {
 		return m.Role == "user" && strings.Contains(m.Text, notesHeading) && strings.Contains(m.Text, stateClose)
 	})
+	// In a call for compaction, the notes open the first reply.
+	if first := slices.IndexFunc(messages, func(m Message) bool { return m.Role == "assistant" }); holder < 0 && first >= 0 {
+		if notes := messages[first].Text; strings.HasPrefix(notes, notesHeading) && followPattern.MatchString(notes) {
+			g.readNotes(notes)
+		}
+	}
 	end := holder + 1
 	for end < len(messages) && messages[end].Role != "assistant" {
 		end++
