@@ -254,11 +254,11 @@ func TestAJSONFormatRulesOutMarkers(t *testing.T) {
 	})
 }
 
-func TestSeveralChoicesPassThrough(t *testing.T) {
+func TestSeveralChoicesGetTheCutAndNoPatch(t *testing.T) {
 	each(t, chatAPI, func(r *rig) {
 		r.untilCut()
 		r.Fields = []string{`"n":2`}
-		r.want(r.post().action() == "passthrough; reason=multiple-choices" && r.last().body == r.Body(), "sent %s", r.last().body)
+		r.want(r.post().action() == "compacted" && strings.Contains(r.last().body, `"n":2`) && !strings.Contains(r.last().body, "state_patch"), "sent %s", r.last().body)
 	})
 }
 
