@@ -195,6 +195,8 @@ func (it *item) readContent(content gjson.Result) {
 
 func (it *item) render() *item {
 	text := joinLines(joinLines(it.Role, it.Reasoning), it.Text)
+	// Some providers take tools in a system message.
+	text = joinLines(text, it.json.Get("tools").Raw)
 	for _, call := range it.Calls {
 		text += "\n" + call.Name + " " + call.Arguments
 	}
