@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/stateproxy/stateproxy/internal/catalog"
 )
 
 // Prices are relative to one uncached input token.
@@ -22,44 +24,11 @@ func (p Prices) Units(u Usage) float64 {
 // usualPrices serve models that the table lacks. They have no dollar figure.
 var usualPrices = Prices{Read: 0.1, Write: 1.25, Output: 5}
 
-// priceTable has list prices of the lowest context tier, as of August 2026,
-// from pydantic/genai-prices (MIT) and, for Opus 5.5 and Fable 5.1, Anthropic's
-// price list. A dollar figure belongs to that exact model; other members of its
-// family get the ratios alone. The first match wins.
-var priceTable = []struct {
-	model  string
-	prices Prices
-}{
-	{"gpt-4o", Prices{0.5, 1, 4, 2.50}},
-	{"gpt-4-1", Prices{0.25, 1, 4, 2.00}},
-	{"gpt-5-6-sol", Prices{0.1, 1.25, 6, 5.00}},
-	{"gpt-5-6", Prices{0.1, 1.25, 6, 0}},
-	{"gpt-5-5", Prices{0.1, 1, 6, 5.00}},
-	{"gpt-5", Prices{0.1, 1, 8, 1.25}},
-	{"claude-haiku-4-5", Prices{0.1, 1.25, 5, 1.00}},
-	{"claude-opus-5-5", Prices{0.05, 1.25, 5, 4.00}},
-	{"claude-opus-5", Prices{0.1, 1.25, 5, 5.00}},
-	{"claude-fable-5-1", Prices{0.025, 1.25, 5, 10.00}},
-	{"gemini-3-1-pro", Prices{0.1, 1, 6, 2.00}},
-	{"gemini-3-5-flash", Prices{0.1, 1, 6, 1.50}},
-	{"gemini", Prices{0.1, 1, 6, 0}},
-	{"deepseek-v4-flash", Prices{0.02, 1, 2, 0.14}},
-	{"deepseek-v4-pro", Prices{0.008, 1, 2, 0.435}},
-}
-
-// PricesFor looks a model up in the built-in table.
+// PricesFor looks a model up in the built-in table, and gives its list prices
+// for prompts below any long-context tier.
 func PricesFor(model string) Prices {
-	name := strings.ReplaceAll(strings.ToLower(model[strings.LastIndexByte(model, '/')+1:]), ".", "-")
-	for _, row := range priceTable {
-		suffix, ok := strings.CutPrefix(name, row.model)
-		if !ok || suffix != "" && suffix[0] != '-' {
-			continue
-		}
-		prices := row.prices
-		if dated := strings.HasPrefix(suffix, "-20") && strings.Trim(suffix, "-0123456789") == ""; suffix != "" && !dated {
-			prices.InputUSD = 0
-		}
-		return prices
+	if listed := catalog.Find(model); listed.Input > 0 {
+		return Prices(listed.Ratios())
 	}
 	return usualPrices
 }

@@ -31,6 +31,34 @@ type Standing struct {
 	Cut, Notes int
 	// FoldMiss is the share of its prompt that a fold cannot read from the cache.
 	FoldMiss float64
+	// LongPrices, in the units of Prices, are for the whole of a call whose
+	// prompt is above LongAbove tokens. A LongAbove of 0 means no such tier.
+	LongAbove  int
+	LongPrices baseline.Prices
+}
+
+func (s Standing) pricesAt(prompt int) baseline.Prices {
+	if s.LongAbove > 0 && prompt > s.LongAbove {
+		return s.LongPrices
+	}
+	return s.Prices
+}
+
+func (s Standing) prompt(c *Conversation) int {
+	return c.ProcedureTokens() + s.Notes + c.Tokens(s.Cut, c.Len())
+}
+
+// rent is what one call pays for having extra tokens in its prompt. Where they
+// lift it into a dearer tier, that includes the surcharge on the rest of the call.
+func (s Standing) rent(c *Conversation, prompt, extra int) float64 {
+	with, without := s.pricesAt(prompt), s.pricesAt(prompt-extra)
+	rent := with.Read * float64(extra)
+	if n := c.Len(); with != without && n > 0 {
+		added := c.Tokens(n-1, n)
+		rent += (with.Read - without.Read) * float64(max(0, prompt-extra-added))
+		rent += (with.Write-without.Write)*float64(added) + (with.Output-without.Output)*float64(c.replyTokens(n))
+	}
+	return rent
 }
 
 // What a fold is taken to produce until one has been seen, and what the text
@@ -59,6 +87,8 @@ type Quote struct {
 	// Call is the price of the fold call, and Cost adds the tokens that the
 	// cut makes uncached.
 	Call, Cost float64
+	// surcharge is the part of each later call's saving that is owed to a long-context tier.
+	surcharge float64
 	// cheaperSoon is set where a large exchange is about to become droppable.
 	cheaperSoon bool
 	// losing is set where the present notes are larger than all that was cut.
@@ -68,11 +98,11 @@ type Quote struct {
 
 // Charge books one request that extends the one before.
 func (a *Account) Charge(c *Conversation, s Standing) {
-	n, p := c.Len(), s.Prices
-	a.Rent += p.Read * float64(c.Tokens(s.Cut, c.CutPoint(n, n, s.Limits)))
+	n, p := c.Len(), s.pricesAt(c.TotalTokens())
+	a.Rent += s.rent(c, s.prompt(c), c.Tokens(s.Cut, c.CutPoint(n, n, s.Limits)))
 	a.Calls++
 	if s.Cut > 0 {
-		a.Debt -= p.Read * float64(c.Tokens(0, s.Cut)-s.Notes)
+		a.Debt -= s.rent(c, c.TotalTokens(), c.Tokens(0, s.Cut)-s.Notes)
 	}
 	if n == 0 {
 		return
@@ -108,18 +138,21 @@ func (a *Account) Quote(c *Conversation, s Standing) Quote {
 		q.Notes = min(AssumedStateTokens, q.Droppable/8) + notesOverhead
 		closing += notesOverhead / 2
 	}
-	p := s.Prices
-	prompt := c.ProcedureTokens() + s.Notes + c.Tokens(s.Cut, n)
+	prompt, dropped := s.prompt(c), q.Droppable-(q.Notes-s.Notes)
+	p, after := s.pricesAt(prompt+closing), s.pricesAt(prompt-dropped)
 	reread := p.Read + s.FoldMiss*(p.Write-p.Read)
 	q.Call = reread*float64(prompt) + p.Write*float64(closing) + p.Output*float64(output)
-	q.Cost = q.Call + (p.Write-p.Read)*float64(q.Notes+c.Tokens(q.Cut, n))
+	q.Cost = q.Call + (after.Write-after.Read)*float64(q.Notes+c.Tokens(q.Cut, n))
+	if s.LongAbove > 0 && prompt > s.LongAbove {
+		q.surcharge = s.rent(c, prompt, dropped) - s.Prices.Read*float64(dropped)
+	}
 	q.cheaperSoon, q.losing = q.gainsByWaiting(c, s), s.Cut > 0 && s.Notes >= c.Tokens(0, s.Cut)
 	return q
 }
 
 // saving is what the fold takes off each later call.
 func (q Quote) saving(s Standing) float64 {
-	return s.Prices.Read * float64(q.Droppable-(q.Notes-s.Notes))
+	return s.Prices.Read*float64(q.Droppable-(q.Notes-s.Notes)) + q.surcharge
 }
 
 // gainsByWaiting looks ahead over the kept exchanges, which a cut makes

@@ -54,6 +54,9 @@ type Route struct {
 	ContextWindow int
 	// Prices overrides the built-in table.
 	Prices *baseline.Prices
+	// Models outranks ContextWindow and Prices for the models that it names. A
+	// name also covers its dated snapshots, and itself under a gateway's prefix.
+	Models map[string]Model
 	// AB is the percentage of new sessions in arm on. Nil runs no experiment.
 	AB *int
 	// NoRecall stops the model from asking for cut text.

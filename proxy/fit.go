@@ -23,7 +23,7 @@ const (
 func (s *scene) planToFit(ctx context.Context, a plan.Attempt) (plan.Attempt, error) {
 	a.Tried.Met, a.Tried.Rewrites, a.Tried.FoldFailed = 0, false, false
 	if s.input.Untouched() == "" {
-		a.Tried.Window, a.Tried.ListedWindow = s.window(ctx), provider.ByModel(s.input.Model)
+		a.Tried.Window, a.Tried.ListedWindow = s.window(ctx), provider.ByModelAt(s.caller.route.upstream.Hostname(), s.input.Model)
 	}
 	var need plan.Need
 	var foldErr error
@@ -62,6 +62,9 @@ func (s *scene) planToFit(ctx context.Context, a plan.Attempt) (plan.Attempt, er
 // window is what the route or the server says, or 0.
 func (s *scene) window(ctx context.Context) int {
 	route := s.caller.route
+	if set := route.configured.Window(s.input.Model); set > 0 {
+		return set
+	}
 	switch {
 	case route.ContextWindow > 0 || s.request.TokensAtMost() <= probeFrom || provider.Hosted(route.upstream.Hostname()):
 		return route.ContextWindow

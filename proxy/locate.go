@@ -45,7 +45,7 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 		FoldAfter: route.FoldAfter, FoldModel: route.FoldModel, MaxObservation: route.MaxObservation,
 		NoRecall: route.NoRecall, RecallTokens: route.RecallTokens, Notes: p.notes,
 	}
-	s.book = ledger.Book{Queue: p.ledger, Tracer: arrived.upstream.Tracer, RoutePrices: route.Prices}
+	s.book = ledger.Book{Queue: p.ledger, Tracer: arrived.upstream.Tracer, RoutePrices: route.Prices, Models: route.configured}
 	s.book.Common = baseline.Call{Session: id, Arm: arm, Route: route.name, Model: model, Skill: c.skill.Name, Mode: string(mode)}
 	if traceID.IsValid() {
 		s.book.Common.TraceID = traceID.String()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
@@ -29,6 +30,8 @@ type route struct {
 	name     string
 	upstream *url.URL
 	models   provider.Models
+	// configured is Route.Models, indexed.
+	configured tariff.Settings
 }
 
 var routeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -67,13 +70,17 @@ func newRoute(name string, settings Route, config Config) (*route, error) {
 	if err := settings.check(); err != nil {
 		return nil, err
 	}
+	configured, err := indexModels(settings.Models)
+	if err != nil {
+		return nil, err
+	}
 	if _, err := config.Skills.Get(settings.Skill); err != nil {
 		return nil, err
 	}
 	settings.FoldAfter = cmp.Or(settings.FoldAfter, defaultFoldAfter)
 	settings.FoldTimeout = cmp.Or(settings.FoldTimeout, defaultFoldTimeout)
 	settings.RecallTokens = cmp.Or(settings.RecallTokens, defaultRecallTokens)
-	return &route{Route: settings, name: name, upstream: upstream, models: provider.NewModels()}, nil
+	return &route{Route: settings, name: name, upstream: upstream, models: provider.NewModels(), configured: configured}, nil
 }
 
 func parseUpstream(text string) (*url.URL, error) {

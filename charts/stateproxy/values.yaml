@@ -7,6 +7,8 @@ skill: ""
 ab: null
 # Named routes, as in the config file: {local: {upstream: "http://vllm:8000/v1", mode: step}}
 routes: {}
+# Prices and windows by model, as in the config file: {my-model: {context-window: 32768, prices: {input: 0.4, output: 4}}}
+models: {}
 # Any other flag of `stateproxy serve`, without its dashes: {fold-after: 8000, ttl: 24h}
 config:
   log-format: json

@@ -43,7 +43,7 @@ func (s *Settings) Load(flags *pflag.FlagSet) (err error) {
 	for _, entry := range entries {
 		if keyOf(entry) == "routes" {
 			routes = entry.Value
-		} else if err := apply(flags, entry); err != nil {
+		} else if err := s.apply(flags, entry); err != nil {
 			return fmt.Errorf("%s:%w", s.File, err)
 		}
 	}
@@ -180,7 +180,7 @@ func (s *Settings) loadRoutes(node ast.Node) error {
 		route.UpstreamKey, route.UpstreamKeyFile = "", ""
 		flags := route.flags()
 		for _, setting := range entries {
-			if err := apply(flags, setting); err != nil {
+			if err := route.apply(flags, setting); err != nil {
 				return err
 			}
 		}

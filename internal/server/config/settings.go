@@ -64,7 +64,7 @@ func New() *Settings {
 // Flags returns a flag for each setting, with s's values as the defaults.
 func (s *Settings) Flags() *pflag.FlagSet {
 	f := s.flags()
-	f.StringVar(&s.File, "config", s.File, "YAML `file` whose keys are these flags, and routes")
+	f.StringVar(&s.File, "config", s.File, "YAML `file` whose keys are these flags, routes and models")
 	f.StringVar(&s.Listen, "listen", s.Listen, "`address` that agents call")
 	f.StringVar(&s.AdminListen, "admin-listen", s.AdminListen, "`address` of the console, the API and /metrics, or off")
 	f.StringVar(&s.Store, "store", s.Store, "redis://…, the `path` of a SQLite file, or memory (default: a file in your state folder)")

@@ -19,6 +19,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/step/patch"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
@@ -200,10 +201,11 @@ func (f *folding) apply(ctx context.Context, reply wire.Reply, question form, ki
 	return got, nil
 }
 
-func (j *Job) prices(answeredBy, asked string) baseline.Prices {
+func (j *Job) prices(answeredBy, asked string) tariff.Tariff {
 	// The route's prices are those of the agent's model.
-	if listed := baseline.PricesFor(asked); asked != j.Input.Model && listed.InputUSD > 0 {
-		return listed
+	if book := j.Book; asked != j.Input.Model && tariff.Listed(asked).InputUSD > 0 {
+		book.RoutePrices = nil
+		return book.Prices(asked)
 	}
 	return j.Book.Prices(answeredBy, asked)
 }

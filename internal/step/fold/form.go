@@ -123,7 +123,7 @@ func (j *Job) flatRoom(model string) int {
 	if hard >= compactor.Unlimited {
 		room = unknownWindowPiece
 	}
-	if size := provider.ByModel(model); size > 0 && model != j.Input.Model {
+	if size := cmp.Or(j.Book.Models.Window(model), provider.ByModel(model)); size > 0 && model != j.Input.Model {
 		room = min(room, size*3/4)
 	}
 	return room

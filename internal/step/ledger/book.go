@@ -1,13 +1,13 @@
 package ledger
 
 import (
-	"cmp"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/step/genai"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 )
 
 // Book makes the rows of one request's calls.
@@ -18,6 +18,8 @@ type Book struct {
 	Common baseline.Call
 	// RoutePrices, if set, replace the table's for the agent's model.
 	RoutePrices *baseline.Prices
+	// Models outranks both.
+	Models tariff.Settings
 }
 
 // Row begins the row of a call that has just ended.
@@ -33,17 +35,23 @@ func (b Book) Record(span trace.Span, row baseline.Call) {
 	b.Queue.Add(row)
 }
 
-// Prices are the route's, or else those of the first of the models that has a dollar price.
-func (b Book) Prices(models ...string) (prices baseline.Prices) {
-	if b.RoutePrices != nil {
-		return *b.RoutePrices
-	}
+// Prices are those set for one of the models, else the route's, else those of
+// the first of the models that the table has.
+func (b Book) Prices(models ...string) tariff.Tariff {
 	for _, model := range models {
-		if model != "" && prices.InputUSD == 0 {
-			prices = baseline.PricesFor(model)
+		if set, ok := b.Models.Tariff(model); ok {
+			return set
 		}
 	}
-	return cmp.Or(prices, baseline.PricesFor(""))
+	if b.RoutePrices != nil {
+		return tariff.Tariff{Prices: *b.RoutePrices}
+	}
+	for _, model := range models {
+		if listed := tariff.Listed(model); listed.InputUSD > 0 {
+			return listed
+		}
+	}
+	return tariff.Listed("")
 }
 
 // MillisecondsSince is a latency as rows have it.

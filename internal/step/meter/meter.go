@@ -5,6 +5,7 @@ package meter
 
 import (
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
@@ -87,7 +88,7 @@ func (m Meter) Effective(p baseline.Prices) baseline.Prices {
 
 // Call describes one call. Sizes are our own counts.
 type Call struct {
-	Prices   baseline.Prices
+	Prices   tariff.Tariff
 	Reported wire.Usage
 	Sent     int
 	// Output estimates the reply where the provider did not.
@@ -121,7 +122,7 @@ func (m Meter) likelyCached(prefix int) int {
 
 // usage takes all that missed the cache for a write where writes cost extra
 // and the provider does not count them.
-func (m Meter) usage(p baseline.Prices, r wire.Usage) baseline.Usage {
+func (m Meter) usage(p tariff.Tariff, r wire.Usage) baseline.Usage {
 	r.Cached = max(0, min(r.Cached, r.Prompt))
 	if !r.HasWritten && p.Write != 1 && m.writes() && r.Prompt >= leastCached {
 		r.Written = r.Prompt
@@ -130,7 +131,7 @@ func (m Meter) usage(p baseline.Prices, r wire.Usage) baseline.Usage {
 	return baseline.Usage{Prompt: int64(r.Prompt), Cached: int64(r.Cached), Written: int64(r.Written), Output: int64(max(0, r.Output))}
 }
 
-func cost(p baseline.Prices, u baseline.Usage, cachingUnknown bool) baseline.Cost {
+func cost(p tariff.Tariff, u baseline.Usage, cachingUnknown bool) baseline.Cost {
 	c := baseline.Cost{Units: p.Units(u)}
 	if c.UnitsNoCache = c.Units; cachingUnknown {
 		c.UnitsNoCache = p.Units(baseline.Usage{Prompt: u.Prompt, Output: u.Output})

@@ -4,10 +4,11 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
-var prices = baseline.Prices{Read: 0.1, Write: 1.25, Output: 5}
+var prices = tariff.Tariff{Prices: baseline.Prices{Read: 0.1, Write: 1.25, Output: 5}}
 
 func reported(prompt, cached int) wire.Usage {
 	return wire.Usage{Prompt: prompt, Cached: cached, Written: prompt - cached, Output: 50, HasCached: true, HasWritten: true}

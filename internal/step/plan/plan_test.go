@@ -9,6 +9,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/session"
@@ -125,7 +126,7 @@ func TestSchedule(t *testing.T) {
 	} {
 		in := input(t, plan.Auto, c.exchanges)
 		a, _ := plan.Make(in, c.at, plan.Tried{})
-		if _, due := plan.Schedule(in, a, baseline.Prices{Read: 0.1, Write: 1.25, Output: 5}, c.ending); due != c.due {
+		if _, due := plan.Schedule(in, a, tariff.Tariff{Prices: baseline.Prices{Read: 0.1, Write: 1.25, Output: 5}}, c.ending); due != c.due {
 			t.Errorf("%s: due is %v", name, due)
 		}
 	}

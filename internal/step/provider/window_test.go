@@ -6,10 +6,18 @@ func TestByModel(t *testing.T) {
 	for model, want := range map[string]int{
 		"gpt-4": 8192, "gpt-4o-mini": 128_000, "openai/GPT-4.1": 1_047_576, "gpt-5.2-chat-latest": 128_000, "gpt-5.4-mini": 272_000,
 		"gpt-5.5-2026-04-23": 922_000, "us.anthropic.claude-opus-5-5": 200_000, "o3": 200_000, "o1x": 0, "qwen3.5:9b": 0, "": 0,
+		"gpt-5.1-codex": 272_000, "claude-unheard-9": 200_000, "gpt-6.9-chat": 128_000, "gpt-oss-120b": 0,
+		"deepseek-v4-pro": 0, "deepseek-ai/DeepSeek-V4-Pro": 0, "deepseek/deepseek-v4-pro": 1_000_000,
 	} {
 		if got := ByModel(model); got != want {
 			t.Errorf("%q: got %d, want %d", model, got, want)
 		}
+	}
+}
+
+func TestOpenWeightsHaveAWindowOnlyAtAHostedProvider(t *testing.T) {
+	if vendors, own := ByModelAt("api.deepseek.com", "deepseek-v4-pro"), ByModelAt("vllm", "deepseek-v4-pro"); vendors != 1_000_000 || own != 0 {
+		t.Errorf("%d at the vendor's, %d on one's own server", vendors, own)
 	}
 }
 
