@@ -73,8 +73,8 @@ func TestARecallIsNotTakenForACacheMiss(t *testing.T) {
 	s := step(13000, 51000, reported(13000, 11000))
 	s.Appended, s.Detour = false, 2000
 	record(m, s)
-	if row := record(m, step(12000, 52000, reported(12000, 11000))); row.Baseline.Cached != 51000 || m.Effective(prices) != prices {
-		t.Errorf("baseline %+v, prices %+v", row.Baseline, m.Effective(prices))
+	if row := record(m, step(12000, 52000, reported(12000, 11000))); row.Baseline.Cached != 51000 || m.Effective(prices.Prices) != prices.Prices {
+		t.Errorf("baseline %+v, prices %+v", row.Baseline, m.Effective(prices.Prices))
 	}
 }
 
@@ -116,7 +116,7 @@ func TestOnlyReportedMissesCorrectThePrices(t *testing.T) {
 		if hasCached {
 			want.Read, want.Write = 1, 1
 		}
-		if got := m.Effective(prices); got != want {
+		if got := m.Effective(prices.Prices); got != want {
 			t.Errorf("cache counts reported %v: %+v, want %+v", hasCached, got, want)
 		}
 	}
