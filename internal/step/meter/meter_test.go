@@ -112,7 +112,7 @@ func TestOnlyReportedMissesCorrectThePrices(t *testing.T) {
 		for sent := 5000; sent < 9000; sent += 1000 {
 			record(&m, step(sent, sent, wire.Usage{Prompt: sent, HasCached: hasCached}))
 		}
-		want := prices
+		want := prices.Prices
 		if hasCached {
 			want.Read, want.Write = 1, 1
 		}
