@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/step/patch"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
@@ -22,7 +22,7 @@ import (
 func (s *scene) agentRow(a plan.Attempt) baseline.Call {
 	r, n, cut := s.request, s.request.Len(), a.Plan.Edit.Cut
 	row := s.book.Row(baseline.KindAgent, s.start)
-	row.Status, row.Reason, row.Capture = http.StatusOK, string(plan.Explain(s.input, a)), s.capture
+	row.Status, row.Reason, row.Capture = s.out.Status(), string(plan.Explain(s.input, a)), s.capture
 	row.Layout = baseline.Layout{
 		Exchanges: n, Cut: cut, Watermark: a.At.State.Watermark, ProcedureTokens: r.ProcedureTokens(),
 		NotesTokens: a.Plan.Notes, KeptTokens: r.Tokens(cut, n) + a.Plan.Lasting, CutTokens: r.Tokens(0, cut) - a.Plan.Lasting,
@@ -39,6 +39,7 @@ func (s *scene) price(got answer, row baseline.Call) (answer, baseline.Call) {
 	sent, progress, reply := got.attempt.Plan, &got.attempt.At.Progress, got.reply
 	prices := s.book.Prices(reply.Model, s.input.Model)
 	extends := s.found.Extends && !s.found.Crossed
+	progress.Meter.Expect(s.caching(reply.Usage), reply.Usage)
 	progress.Meter.Record(&row, meter.Step{
 		Call:     meter.Call{Prices: prices, Reported: reply.Usage, Sent: sent.Tokens(), Output: reply.OutputTokens},
 		Original: s.request.TotalTokens(), Procedure: s.request.ProcedureTokens(), Hidden: reply.Patches.Tokens(),
@@ -48,11 +49,15 @@ func (s *scene) price(got answer, row baseline.Call) (answer, baseline.Call) {
 	if s.input.Mode == plan.Off && !row.Failed {
 		row.Projected, progress.Shadow = plan.Project(s.input, got.attempt, prices, &row, got.endsTask(s.request))
 	}
-	if meter.Truncated(sent.Tokens(), reply.Usage) {
+	if progress.Meter.Truncated(sent.Tokens(), reply.Usage) {
 		s.warn("truncated", "the upstream counted far fewer tokens than it was sent, so it may be dropping the start of the prompt; "+
 			"raise its context (OLLAMA_CONTEXT_LENGTH on Ollama) or set --context-window", "model", s.input.Model, "sent", sent.Tokens(), "counted", reply.Usage.Prompt)
 	}
 	return got, row
+}
+
+func (s *scene) caching(reported wire.Usage) provider.Caching {
+	return provider.CachingOf(s.caller.route.upstream.Hostname(), s.input.Model, s.plain.Bytes(), reported.Prompt > 0 && !reported.HasCached)
 }
 
 // release books the step, and sends the agent the end of its reply.
@@ -92,12 +97,12 @@ func describeStep(in *plan.Input, a plan.Attempt, row *baseline.Call) string {
 // giveUp ends a step that has no reply, and stores nothing.
 func (s *scene) giveUp(ctx context.Context, span trace.Span, a plan.Attempt, err error) {
 	row := s.agentRow(a)
-	row.Status, row.Failed = upstream.StatusOf(err), true
+	row.Status, row.Failed = s.statusOf(err), true
 	_, isRefusal := errors.AsType[*upstream.Refusal](err)
 	_, isProblem := errors.AsType[*wire.Problem](err)
-	if s.out.Answered() && !isRefusal && !isProblem {
+	if s.out.Status() != 0 && !isRefusal && !isProblem {
 		// A reply that broke off is still billed for its prompt.
-		row.Status = http.StatusOK
+		row.Status = s.out.Status()
 		_, row = s.price(answer{attempt: a, reply: &patch.Reply{}}, row)
 	}
 	s.book.Record(span, row)

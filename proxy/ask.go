@@ -39,7 +39,7 @@ func (s *scene) ask(ctx context.Context, a plan.Attempt) (answer, error) {
 		start := time.Now()
 		reply, err := s.send(callCtx, a)
 		got, row := answer{a, reply, span}, s.book.Row(baseline.KindRetry, start)
-		row.Status, row.Failed = upstream.StatusOf(err), err != nil
+		row.Status, row.Failed = s.statusOf(err), err != nil
 
 		var again *verdict
 		if err == nil {
@@ -57,6 +57,15 @@ func (s *scene) ask(ctx context.Context, a plan.Attempt) (answer, error) {
 		span.End()
 		a = again.next
 	}
+}
+
+// statusOf is the upstream's status for the latest call, which ended with err.
+func (s *scene) statusOf(err error) int {
+	status := upstream.StatusOf(err)
+	if status == http.StatusOK {
+		return s.out.Status()
+	}
+	return status
 }
 
 // bookDetour books a call whose reply the agent does not get.
@@ -87,9 +96,7 @@ func (s *scene) send(ctx context.Context, a plan.Attempt) (*patch.Reply, error) 
 	if s.passesUnread() {
 		return s.pass(response, a)
 	}
-	if upstream.IsStream(response) {
-		s.out.Label(s.session(), plan.Explain(s.input, a).Action())
-	}
+	s.out.Label(s.session(), plan.Explain(s.input, a).Action())
 	options := s.relayOptions(a.Plan)
 	reply, err := s.out.Relay(response, options)
 	if err != nil {

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"net/http"
-	"time"
 
 	"github.com/stateproxy/stateproxy/internal/step/fold"
 	"github.com/stateproxy/stateproxy/internal/step/patch"
@@ -13,11 +12,8 @@ import (
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
-const (
-	// A prompt below probeFrom fits any model, so the endpoint is not asked.
-	probeFrom    = 2500
-	probeTimeout = 2 * time.Second
-)
+// A prompt below probeFrom fits any model, so the endpoint is not asked.
+const probeFrom = 2500
 
 // planToFit plans a call, and does the work that the plan needs first.
 func (s *scene) planToFit(ctx context.Context, a plan.Attempt) (plan.Attempt, error) {
@@ -71,7 +67,7 @@ func (s *scene) window(ctx context.Context) int {
 	case s.request.TotalTokens() <= probeFrom:
 		return s.model.KnownWindow()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), provider.ProbeTimeout)
 	defer cancel()
 	return s.model.Window(s.upstream.Prober(ctx))
 }

@@ -1,6 +1,7 @@
 package providers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -90,7 +91,7 @@ func (r *rig) wantHidden(text string) {
 func (r *rig) step() reply {
 	r.Helper()
 	got := r.post()
-	r.want(got.StatusCode == http.StatusOK && !got.broken, "status %d: %s", got.StatusCode, got.body)
+	r.want(got.StatusCode == cmp.Or(r.options.Delivery.Status, http.StatusOK) && !got.broken, "status %d: %s", got.StatusCode, got.body)
 	items, err := r.Read(got.body)
 	// Some providers end with [DONE] and no finish reason, and the proxy adds none.
 	r.want(err == nil || errors.Is(err, testagent.ErrUnfinished) && strings.HasSuffix(got.body, done), "%v: %s", err, got.body)

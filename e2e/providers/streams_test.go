@@ -211,7 +211,7 @@ func wantFailure(t *testing.T, stream bool, body, message string) {
 		r.answerOnce(http.StatusOK, r.fill(body))
 		got := r.post()
 		r.wantIn(got.body, message)
-		r.want(!strings.Contains(got.body, "[DONE]") && r.lastRow().Failed, "it looks like success: %s", got.body)
+		r.want(strings.HasSuffix(got.body, done) == strings.HasSuffix(body, done) && r.lastRow().Failed, "it looks like success: %s", got.body)
 		r.want(r.step().action() == "compacted" && !strings.Contains(r.shown.State(), "raw"), "the retry saw %s", r.shown.State())
 	})
 }

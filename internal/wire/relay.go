@@ -24,6 +24,8 @@ type RelayOptions struct {
 // Reply is one attempt's reply, read whole.
 type Reply struct {
 	ID, Model string
+	// Status is the HTTP status that the reply came with.
+	Status int
 	// Text is what the agent gets, and Written what the model wrote.
 	Text, Written string
 	// Calls have their arguments as the model wrote them.
@@ -40,13 +42,6 @@ type Reply struct {
 // OutputTokens is our own count of what the model wrote.
 func (r Reply) OutputTokens() int {
 	return compactor.Content{Text: cmp.Or(r.Written, r.Text), Calls: r.Calls}.Tokens()
-}
-
-// Usage is what a provider counted. Prompt is 0 if it gave no count. Prompt
-// includes Cached and Written, also where the provider lists them apart.
-type Usage struct {
-	Prompt, Cached, Written, Output int
-	HasCached, HasWritten           bool
 }
 
 // Delivery is how a reply's calls reach the agent.
@@ -67,7 +62,8 @@ const (
 	Finished
 	// Ended means that the reply is whole and the stream has nothing more.
 	Ended
-	// Failed means that the upstream reported an error, which has been written out.
+	// Failed means that the upstream reported an error. A body has been written
+	// out, while an event waits for PassFailed.
 	Failed
 )
 
@@ -85,6 +81,15 @@ type Relay interface {
 	// Release writes the rest. It returns the reply as the agent will echo it,
 	// in each form that it may take.
 	Release(d Delivery) [][]compactor.Content
+
+	// ReadError returns the error that an event's data or a body reports, without
+	// anything that the model wrote, or nil. last says that no event is due after
+	// this one. It uses none of the relay's state.
+	ReadError(data []byte) (problem []byte, last bool)
+	// Spoken reports whether the agent has any of this attempt's text, reasoning or calls.
+	Spoken() bool
+	// PassFailed writes the event that failed an attempt, or one that followed it.
+	PassFailed(event sse.Event)
 
 	// KeepAlive writes an event that adds nothing to a streamed reply.
 	KeepAlive()

@@ -3,6 +3,7 @@ package wire_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -36,6 +37,10 @@ func relayTwice(protocol wire.Protocol, stream []byte, options wire.RelayOptions
 		eachEvent(bytes.NewReader(stream), func(event sse.Event) {
 			if status < wire.Ended {
 				status = relay.Event(event)
+			}
+			if status == wire.Failed {
+				relay.ReadError(event.Data)
+				relay.PassFailed(event)
 			}
 		})
 		switch status {
@@ -115,4 +120,12 @@ func FuzzRelay(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnAddedCallChangesOnlyTheFinishReason(t *testing.T) {
+	const ending = `data: {"choices":[{"delta":{},"finish_reason":"%s","native_finish_reason":"stop"}],"user":"stop"}` + "\n\ndata: [DONE]\n\n"
+	got := relayTwice(protocols.Default, fmt.Appendf(nil, ending, "stop"), wire.RelayOptions{}, &compactor.Call{Name: "f"})
+	if !bytes.HasSuffix(got, fmt.Appendf(nil, ending, "tool_calls")) {
+		t.Errorf("got %s", got)
+	}
 }

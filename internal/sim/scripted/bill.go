@@ -19,6 +19,12 @@ const (
 	CacheReported
 	// CacheUnreported caches and bills, but leaves the counts out of usage.
 	CacheUnreported
+	// CacheApart leaves cached and written tokens out of the prompt count, under Anthropic's names.
+	CacheApart
+	// CacheHitsOnly leaves the counts out on a miss, as Gemini does.
+	CacheHitsOnly
+	// CacheAbsentUnreported is Anthropic's OpenAI-compatible API: no cache, and no counts.
+	CacheAbsentUnreported
 )
 
 // Usage counts calls and tokens. Prompt includes Cached and Written.
@@ -73,7 +79,7 @@ func (u *Upstream) Bill() Bill {
 
 func (u *Upstream) charge(r *Request, reply Reply) Usage {
 	usage := Usage{Calls: 1, Prompt: int64(r.PromptTokens), Output: int64(outputTokens(reply))}
-	if u.options.Cache != CacheAbsent && r.PromptTokens >= promptcache.Least {
+	if u.options.Cache != CacheAbsent && u.options.Cache != CacheAbsentUnreported && r.PromptTokens >= promptcache.Least {
 		usage.Cached, usage.Written = promptcache.Bill(r.PromptTokens, u.cache.add(r))
 	}
 	account := Account{r.Credential, r.Purpose}

@@ -21,6 +21,13 @@ const (
 	// Ollama announces it in /api/ps once a request has loaded the model, and
 	// silently drops the oldest messages that do not fit.
 	Ollama
+	// LlamaRouter is llama.cpp with several models, which announces it in /props?model=.
+	LlamaRouter
+	// TGI and EarlierClaude announce nothing, and refuse in their own words.
+	TGI
+	EarlierClaude
+	// BodyLimit is a web server in front of the model, whose 413 names no limit.
+	BodyLimit
 )
 
 // RuleWindow is the Rule of a request that was too long. Its error body has the
@@ -40,7 +47,23 @@ func (u *Upstream) fit(r *Request) *Refusal {
 	switch u.options.Engine {
 	case Ollama:
 		r.truncate(window)
-	case LlamaCPP:
+	case TGI:
+		if prompt+r.MaxTokens > window {
+			refusal := tooLong(fmt.Sprintf("Input validation error: `inputs` tokens + `max_new_tokens` must be <= %d. Given: %d `inputs` tokens", window, prompt), object{})
+			refusal.status = http.StatusUnprocessableEntity
+			return refusal
+		}
+	case EarlierClaude:
+		if prompt+r.MaxTokens > window {
+			return tooLong(fmt.Sprintf("input length and `max_tokens` exceed context limit: %d + %d > %d", prompt, r.MaxTokens, window), object{"type": "invalid_request_error"})
+		}
+	case BodyLimit:
+		if prompt > window {
+			refusal := tooLong("Refused.", object{"code": http.StatusRequestEntityTooLarge})
+			refusal.status = http.StatusRequestEntityTooLarge
+			return refusal
+		}
+	case LlamaCPP, LlamaRouter:
 		if prompt >= window {
 			return tooLong(fmt.Sprintf("request (%d tokens) exceeds the available context size (%d tokens), try increasing it", prompt, window),
 				object{"code": 400, "type": "exceed_context_size_error", "n_prompt_tokens": prompt, "n_ctx": window})
@@ -90,7 +113,7 @@ func (r *Request) truncate(window int) {
 }
 
 func (u *Upstream) discover(w http.ResponseWriter, r *http.Request) {
-	document := u.describe(r.URL.Path)
+	document := u.describe(r.URL.Path, r.URL.Query().Get("model"))
 	if r.Method != http.MethodGet || document == nil {
 		writeError(w, http.StatusNotFound, fmt.Sprintf("Invalid URL (%s %s)", r.Method, r.URL.Path))
 		return
@@ -98,7 +121,7 @@ func (u *Upstream) discover(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusOK, encode(document))
 }
 
-func (u *Upstream) describe(path string) object {
+func (u *Upstream) describe(path, asked string) object {
 	name, window, engine := u.options.ModelName, u.options.Window, u.options.Engine
 	switch {
 	case strings.HasSuffix(path, "/models"):
@@ -107,7 +130,9 @@ func (u *Upstream) describe(path string) object {
 			model["owned_by"], model["max_model_len"] = "vllm", window
 		}
 		return object{"object": "list", "data": []object{model}}
-	case path == "/props" && engine == LlamaCPP:
+	case path == "/props" && engine == LlamaRouter && asked != name:
+		return object{"role": "router", "default_generation_settings": object{"n_ctx": 0}}
+	case path == "/props" && (engine == LlamaCPP || engine == LlamaRouter):
 		return object{"default_generation_settings": object{"n_ctx": window}, "total_slots": 1, "model_alias": name}
 	case path == "/api/ps" && engine == Ollama:
 		loaded := []object{}

@@ -51,7 +51,12 @@ func (a answer) usageObject(input, output string) object {
 		"total_tokens":             a.usage.Prompt + a.usage.Output,
 		output + "_tokens_details": object{"reasoning_tokens": min(int64(outputTokens(Reply{Text: a.reply.Reasoning})), a.usage.Output)},
 	}
-	if a.options.Cache != CacheUnreported {
+	switch cache := a.options.Cache; {
+	case cache == CacheUnreported || cache == CacheAbsentUnreported || cache == CacheHitsOnly && a.usage.Cached == 0:
+	case cache == CacheApart:
+		usage[input+"_tokens"] = a.usage.Prompt - a.usage.Cached - a.usage.Written
+		usage["cache_read_input_tokens"], usage["cache_creation_input_tokens"] = a.usage.Cached, a.usage.Written
+	default:
 		usage[input+"_tokens_details"] = object{"cached_tokens": a.usage.Cached, "cache_write_tokens": a.usage.Written}
 	}
 	return usage
@@ -92,7 +97,7 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 }
 
 // send writes the frames of a body, with the faults that reply asks for.
-func send(w http.ResponseWriter, r *Request, reply Reply, frames [][]byte) {
+func (u *Upstream) send(w http.ResponseWriter, r *Request, reply Reply, frames [][]byte) {
 	streamed := r.Stream && reply.Status < http.StatusBadRequest
 	w.Header().Set("Content-Type", "application/json")
 	if streamed {
@@ -101,7 +106,7 @@ func send(w http.ResponseWriter, r *Request, reply Reply, frames [][]byte) {
 	if reply.StallAt == 0 {
 		pause(r, reply.Stall)
 	}
-	w.WriteHeader(cmp.Or(reply.Status, http.StatusOK))
+	u.options.Delivery.open(w, reply.Status)
 
 	sent := 0
 	for _, frame := range frames {

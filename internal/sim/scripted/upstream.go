@@ -42,6 +42,7 @@ type Options struct {
 	// DefaultMaxTokens, if set, holds a reply's text to the request's limit, or
 	// else to this one. mlx-lm's is 512.
 	DefaultMaxTokens int
+	Delivery         Delivery
 	// Serial serves one request at a time. The others wait.
 	Serial bool
 	// OnCall sees each billed call before its reply is sent. It may be called
@@ -126,6 +127,7 @@ func (u *Upstream) admit(r *Request) *Refusal {
 	if refusal := u.parser.parse(r); refusal != nil {
 		return refusal
 	}
+	r.Stream = r.Stream && !u.options.Delivery.NeverStreams
 	if refusal := check(r, u.options.Dialect); refusal != nil {
 		return refusal
 	}
@@ -140,7 +142,12 @@ func (u *Upstream) refuse(w http.ResponseWriter, r *Request, refusal *Refusal) {
 	u.mu.Lock()
 	u.refusals = append(u.refusals, *refusal)
 	u.mu.Unlock()
-	writeError(w, cmp.Or(refusal.status, http.StatusBadRequest), cmp.Or(refusal.body, refusal.String()))
+	status, text := cmp.Or(refusal.status, http.StatusBadRequest), cmp.Or(refusal.body, refusal.String())
+	if u.options.Delivery.RefusesInReply {
+		u.send(w, r, Reply{}, u.refusalFrames(r, errorBody(status, text)))
+		return
+	}
+	writeError(w, status, text)
 }
 
 func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
@@ -148,7 +155,7 @@ func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
 		w.Header()[http.CanonicalHeaderKey(name)] = values
 	}
 	if reply.Status >= http.StatusBadRequest {
-		send(w, r, reply, [][]byte{errorBody(reply.Status, reply.Error)})
+		u.send(w, r, reply, [][]byte{errorBody(reply.Status, reply.Error)})
 		return
 	}
 	reply.Calls = slices.Clone(reply.Calls)
@@ -160,16 +167,16 @@ func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
 		u.options.OnCall(r, reply, a.usage)
 	}
 	if r.Protocol == Chat {
-		send(w, r, reply, a.chatFrames())
+		u.send(w, r, reply, a.chatFrames())
 		return
 	}
 	if r.Side == Compact {
-		send(w, r, reply, [][]byte{encode(a.compacted())})
+		u.send(w, r, reply, [][]byte{encode(a.compacted())})
 		return
 	}
 	output := a.outputItems()
 	u.parser.store(r, output)
-	send(w, r, reply, a.responseFrames(output))
+	u.send(w, r, reply, a.responseFrames(output))
 }
 
 func (u *Upstream) newCallID() string {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stateproxy/stateproxy/compactor"
-	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
@@ -43,9 +42,12 @@ type Writer struct {
 	// response is the answer whose status and headers the agent will get.
 	response        *http.Response
 	session, action string
-	// started is set once the status has been sent.
-	started  bool
-	deadline time.Time
+	status          int
+	// whole is set while that answer is a body, and not a stream.
+	whole bool
+	// started is set once the status has been sent, and wrote once more has.
+	started, wrote bool
+	deadline       time.Time
 
 	timer *time.Timer
 	began time.Time
@@ -86,43 +88,11 @@ func (c *Writer) Working(streamed bool) (done func()) {
 	}
 }
 
-// Relay passes on all of a response but its end, closes it, and returns what it said.
-func (c *Writer) Relay(response *http.Response, options wire.RelayOptions) (wire.Reply, error) {
-	streamed := upstream.IsStream(response)
-	if err := c.begin(response, options, streamed); err != nil {
-		_ = response.Body.Close()
-		return wire.Reply{}, err
-	}
-	err := upstream.Pump(response, c.relay, func(step func()) error {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		step()
-		c.held = true
-		if !streamed || c.out.Len() == 0 {
-			return nil
-		}
-		return c.flush()
-	})
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	// A body that was cut short cannot be cleaned, and may hold a patch.
-	if errors.Is(err, upstream.ErrReportedFault) && !streamed && options.NewFilter != nil && !rawjson.Valid(c.out.Bytes()) {
-		c.out.Reset()
-		err = upstream.ErrEndedEarly
-	}
-	if err != nil {
-		return wire.Reply{}, err
-	}
-	return c.relay.Reply(), nil
-}
-
 // Pass sends all of a response as it comes, unread, and closes it.
 func (c *Writer) Pass(response *http.Response) error {
 	defer func() { _ = response.Body.Close() }()
 	c.quiet()
-	if c.response = response; !c.started {
-		c.start(response.StatusCode)
-	}
+	c.response, c.status = response, response.StatusCode
 	for buffer := make([]byte, 32<<10); ; {
 		n, readErr := response.Body.Read(buffer)
 		c.out.Write(buffer[:n])
@@ -135,23 +105,6 @@ func (c *Writer) Pass(response *http.Response) error {
 	}
 }
 
-func (c *Writer) begin(response *http.Response, options wire.RelayOptions, streamed bool) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if streamed && options.NewFilter != nil {
-		c.keepAlive()
-	}
-	c.response = response
-	c.relay.Begin(options)
-	switch {
-	case c.started && !streamed:
-		return errors.New("it did not answer a streamed request with a stream")
-	case streamed && !options.HoldAll:
-		return c.flush()
-	}
-	return nil
-}
-
 // Seal makes the end of the reply ready, and sends none of it: the timer has
 // stopped, so only Release can. It returns the forms in which the agent may echo the reply.
 func (c *Writer) Seal(delivery wire.Delivery) [][]compactor.Content {
@@ -162,40 +115,38 @@ func (c *Writer) Seal(delivery wire.Delivery) [][]compactor.Content {
 // Release sends the end of a reply: the rest of a stream, or a whole body.
 func (c *Writer) Release() {
 	c.quiet()
-	if !c.started && !upstream.IsStream(c.response) {
+	if !c.started && c.whole {
 		c.w.Header().Set("Content-Length", strconv.Itoa(c.out.Len()))
-		c.start(c.response.StatusCode)
 	}
 	_ = c.flush() // there is nobody left to tell
 }
 
-// Answered reports whether the upstream has begun a reply.
-func (c *Writer) Answered() bool {
+// Status is that of the latest reply that the upstream began, or 0.
+func (c *Writer) Status() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.response != nil
+	return c.status
 }
 
 // Fail gives the agent an error, an upstream's as it came. Once a stream has
 // begun, it can only be an event.
 func (c *Writer) Fail(err error) {
 	c.quiet()
+	failure, isFailure := errors.AsType[*upstream.Failure](err)
 	refusal, isRefusal := errors.AsType[*upstream.Refusal](err)
 	problem, isProblem := errors.AsType[*wire.Problem](err)
 	if !isProblem {
 		problem = upstream.Unreachable(err)
 	}
 	switch {
-	case isRefusal && c.started:
-		c.relay.Fail(refusal.Event(c.protocol))
+	case isFailure && failure.Events != nil:
+		for _, event := range failure.Events {
+			c.relay.PassFailed(event)
+		}
+	case isFailure:
+		c.passBody(&upstream.Refusal{Response: failure.Response, Body: failure.Body}, c.wrote)
 	case isRefusal:
-		c.response = refusal.Response
-		c.out.Reset()
-		c.out.Write(refusal.Body)
-		c.start(refusal.Response.StatusCode)
-	case errors.Is(err, upstream.ErrReportedFault):
-		c.Release()
-		return
+		c.passBody(refusal, c.started)
 	case !c.started:
 		c.setLabels()
 		problem.Write(c.w, c.protocol)
@@ -207,6 +158,16 @@ func (c *Writer) Fail(err error) {
 		panic(http.ErrAbortHandler)
 	}
 	_ = c.flush()
+}
+
+func (c *Writer) passBody(refusal *upstream.Refusal, asEvent bool) {
+	if asEvent {
+		c.relay.Fail(refusal.Event(c.protocol))
+		return
+	}
+	c.response = refusal.Response
+	c.out.Reset()
+	c.out.Write(refusal.Body)
 }
 
 // Close clears the write deadline, which would outlast this request on its connection.
@@ -231,8 +192,9 @@ func (c *Writer) tick() {
 	if c.finished {
 		return
 	}
-	streaming := c.started || c.response != nil && upstream.IsStream(c.response)
-	if streaming && (c.working || c.held) || !streaming && c.delayed && time.Since(c.began) >= statusPatience {
+	streaming := c.started || c.response != nil
+	due := streaming && (c.working || c.held) || !streaming && c.delayed && time.Since(c.began) >= statusPatience
+	if due && !c.whole {
 		c.relay.KeepAlive()
 		_ = c.flush() // the handler meets the same error at its next write
 	}
@@ -249,11 +211,12 @@ func (c *Writer) quiet() {
 	}
 }
 
-func (c *Writer) start(status int) {
-	header := c.w.Header()
+func (c *Writer) start() {
+	header, status := c.w.Header(), http.StatusOK
 	if c.response != nil {
+		status = c.response.StatusCode
 		upstream.CopyEndToEnd(header, c.response.Header)
-	} else if status == http.StatusOK {
+	} else {
 		header.Set("Content-Type", "text/event-stream")
 	}
 	if header["Content-Type"] == nil {
@@ -272,8 +235,9 @@ func (c *Writer) setLabels() {
 // flush sends what the relay has written. The caller holds the lock.
 func (c *Writer) flush() error {
 	if !c.started {
-		c.start(http.StatusOK)
+		c.start()
 	}
+	c.wrote = c.wrote || c.out.Len() > 0
 	// A comment does not reset every agent's timer.
 	c.held = c.held && bytes.HasPrefix(c.out.Bytes(), []byte(":"))
 	control := http.NewResponseController(c.w)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -153,9 +152,9 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 	row := job.Book.Row(kind, start)
 	row.Model, row.Reason = question.model, question.name()
 	row.Layout = baseline.Layout{Exchanges: job.Input.Request.Len(), Cut: job.From.Plan.Edit.Cut, Watermark: through}
-	row.Status, row.Failed = upstream.StatusOf(err), err != nil
+	row.Status, row.Failed = cmp.Or(reply.Status, upstream.StatusOf(err)), err != nil
 	// A call that broke off or ran out of time is still billed for its prompt.
-	if row.Status == http.StatusOK || errors.Is(err, context.DeadlineExceeded) {
+	if reply.Status != 0 || errors.Is(err, context.DeadlineExceeded) {
 		likelyRead := int(float64(repeats) * (1 - job.From.FoldMiss(job.Input)))
 		gauge.Price(&row, meter.Call{Prices: job.prices(reply.Model, question.model), Reported: reply.Usage, Sent: tokens, Repeats: likelyRead, Output: reply.OutputTokens})
 		f.report.Cost += row.Cost.Units
@@ -165,9 +164,10 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 	}
 	if err == nil {
 		f.report.Output = max(f.report.Output, int(float64(row.Usage.Output)/gauge.Scale()))
-		// A model that was shown only part of the prompt cannot have absorbed it
-		// all. Only a provider whose counts have made sense before is believed.
-		truncated := gauge.Tracks && meter.Truncated(tokens, reply.Usage)
+		truncated := job.truncated(ctx, question.model, tokens, reply.Usage)
+		if truncated {
+			row.Reason = "prompt-truncated"
+		}
 		got, err = f.apply(ctx, reply, question, kind, through, truncated)
 	}
 	row.Change = got.change
@@ -199,6 +199,19 @@ func (f *folding) apply(ctx context.Context, reply wire.Reply, question form, ki
 	// The repair of an oversized state asks for deletions.
 	f.review.pruning = f.review.pruning || got.change.Fault == contract.FaultSize
 	return got, nil
+}
+
+// truncated reports whether the model was shown only part of the prompt, and so
+// cannot have absorbed it all. A low count has other causes, so it is believed
+// only of a server that is known to truncate, and whose counts have made sense before.
+func (j *Job) truncated(ctx context.Context, model string, sent int, reported wire.Usage) bool {
+	gauge := j.From.At.Progress.Meter
+	if !gauge.Tracks || !gauge.Truncated(sent, reported) || provider.Hosted(j.Upstream.Base.Hostname()) {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, provider.ProbeTimeout)
+	defer cancel()
+	return j.Models.Get(model).Truncates(j.Upstream.Prober(ctx))
 }
 
 func (j *Job) prices(answeredBy, asked string) tariff.Tariff {

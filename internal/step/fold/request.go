@@ -83,7 +83,7 @@ func (j *Job) send(ctx context.Context, parts [][]byte, model string, kind basel
 	if model != j.Input.Model {
 		client.Path = provider.PathFor(client.Path, model)
 	}
-	response, err := client.Post(ctx, string(kind), j.Body, parts) //nolint:bodyclose // ReadWhole closes it
+	response, err := client.Post(ctx, string(kind), j.Body, parts)
 	if err != nil {
 		return wire.Reply{}, err
 	}

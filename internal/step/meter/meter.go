@@ -28,6 +28,12 @@ type Meter struct {
 	Hit       int `json:"hit,omitzero"`
 	// PaysWrites is set once the provider has reported a cache write.
 	PaysWrites bool `json:"pays_writes,omitzero"`
+	// CountsHits is set where a reply with no cache count is a miss, and NoCache
+	// where the endpoint is known to cache nothing.
+	CountsHits bool `json:"counts_hits,omitzero"`
+	NoCache    bool `json:"no_cache,omitzero"`
+	// Apart is set once the provider has left cached tokens out of a prompt count.
+	Apart bool `json:"apart,omitzero"`
 }
 
 const (
@@ -47,13 +53,11 @@ func (m Meter) Scale() float64 {
 	return float64(m.Billed) / float64(m.Counted)
 }
 
-// Truncated reports whether the provider counted far less than was sent.
-func Truncated(sent int, r wire.Usage) bool {
-	return r.Prompt > 0 && sent > 2*leastCached && float64(r.Prompt) < leastScale*float64(sent)
-}
-
 // hitRate is 1 until there is evidence. Rounding to blocks is not a miss.
 func (m Meter) hitRate() float64 {
+	if m.NoCache {
+		return 0
+	}
 	if m.Cacheable == 0 || m.Hit*10 >= m.Cacheable*9 {
 		return 1
 	}
@@ -99,11 +103,11 @@ type Call struct {
 
 // Price fills in what a call cost.
 func (m Meter) Price(row *baseline.Call, c Call) {
-	r := c.Reported
+	r := m.read(c.Sent, c.Reported)
 	if row.Estimated = r.Prompt <= 0; row.Estimated {
 		r = wire.Usage{Prompt: m.scaled(c.Sent), Output: m.scaled(c.Output())}
 	}
-	if row.CachingUnknown = !r.HasCached; row.CachingUnknown {
+	if row.CachingUnknown = !r.HasCached && !m.NoCache; row.CachingUnknown {
 		r.Cached = m.likelyCached(m.scaled(c.Repeats))
 	}
 	row.Usage = m.usage(c.Prices, r)
@@ -160,6 +164,7 @@ type Step struct {
 // Record fills in what a step cost and what pass-through would have, and
 // learns from it.
 func (m *Meter) Record(row *baseline.Call, s Step) {
+	s.Reported = m.read(s.Sent, s.Reported)
 	m.learn(s)
 	switch {
 	case s.Detour > 0:
@@ -195,6 +200,7 @@ func (m *Meter) learn(s Step) {
 		fade(&m.Counted, s.Sent)
 		fade(&m.Billed, r.Prompt)
 	}
+	m.Apart = m.Apart || r.Apart
 	m.PaysWrites = m.PaysWrites || r.Written > 0
 	// After a cut, a miss says nothing: some caches match only whole earlier requests.
 	if r.HasCached && s.Appended && (m.Sent >= surelyCached || r.Cached > 0) {

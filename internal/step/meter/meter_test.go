@@ -101,7 +101,7 @@ func TestMissingUsageIsEstimatedAtTheProvidersScale(t *testing.T) {
 func TestATruncatedPromptDoesNotMoveTheScale(t *testing.T) {
 	var m Meter
 	r := reported(4096, 0)
-	if record(&m, step(20000, 20000, r)); m.Scale() != 1 || !Truncated(20000, r) || Truncated(4500, r) {
+	if record(&m, step(20000, 20000, r)); m.Scale() != 1 || !m.Truncated(20000, r) || m.Truncated(4500, r) {
 		t.Errorf("scale %g", m.Scale())
 	}
 }

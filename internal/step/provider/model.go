@@ -16,6 +16,8 @@ const (
 	// formMemory is how long a form of fold that did not work is avoided.
 	formMemory = time.Hour
 	probeLife  = 5 * time.Minute
+	// ProbeTimeout bounds all the calls of one probe.
+	ProbeTimeout = 2 * time.Second
 )
 
 // Models is what one endpoint has shown of its models.
@@ -45,6 +47,7 @@ type Model struct {
 	probes     singleflight.Group
 	window     atomic.Int64
 	coldStarts atomic.Int64
+	truncates  atomic.Bool
 
 	mu sync.Mutex
 	// until says for how long each lesson holds, and each warning stays silent.
@@ -114,21 +117,31 @@ func (m *Model) Window(get Getter) int {
 	return m.KnownWindow()
 }
 
+// Truncates reports whether the server is one that silently drops what does not
+// fit. It asks as Window does.
+func (m *Model) Truncates(get Getter) bool {
+	m.Window(get)
+	return m.truncates.Load()
+}
+
 func (m *Model) probe(get Getter) {
 	unsure := false
-	size, soon := discover(func(path string) []byte {
+	found := discover(func(path string) ([]byte, int) {
 		body, status := get(path)
 		// One caller's bad key says nothing about the endpoint.
 		unsure = unsure || status == 0 || status == http.StatusUnauthorized
-		return body
+		return body, status
 	}, m.name)
+	if found.ollama || !unsure {
+		m.truncates.Store(found.ollama)
+	}
 	switch {
-	case size > 0:
-		m.window.Store(int64(size))
+	case found.window > 0:
+		m.window.Store(int64(found.window))
 		m.learn(windowAsked, probeLife)
 	case unsure:
 		m.learn(windowAsked, probeLife/10)
-	case !soon:
+	case !found.ollama:
 		m.learn(windowAsked, probeLife)
 	}
 }

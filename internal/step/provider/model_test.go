@@ -28,8 +28,8 @@ func TestConcurrentRequestsShareOneProbe(t *testing.T) {
 		}
 		close(answer)
 		requests.Wait()
-		if gets.Load() != 3 {
-			t.Errorf("%d GETs, want the three of one probe", gets.Load())
+		if gets.Load() != 4 {
+			t.Errorf("%d GETs, want the four of one probe", gets.Load())
 		}
 	})
 }

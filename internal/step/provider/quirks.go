@@ -31,8 +31,9 @@ func KeyHeader(host string, given http.Header) string {
 	return ""
 }
 
-// A Claude from before thinking was bound to its prompt needs it kept during a tool loop.
-var earlierClaude = regexp.MustCompile(`(?i)claude[-_.]((haiku|sonnet|opus)[-_.])?[2-4]\b`)
+// A Claude from before thinking was bound to its prompt needs it kept during a tool
+// loop. Binding began after 5.0, whose name has no minor version but may have a date.
+var earlierClaude = regexp.MustCompile(`(?i)claude[-_.]((haiku|sonnet|opus|fable)[-_.])?([2-4]\b|5($|[:@\[]|[-_.](0\b|\d{4}|[a-z])))`)
 
 // BindsReasoning reports whether signed reasoning must go when the prompt before it changes.
 func BindsReasoning(model string, signedByAnthropic bool) bool {

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
 // Providers agree on no code for this error, so its wording is all there is.
@@ -13,15 +15,23 @@ var (
 		`maximum prompt length|exceeds? the (available |model's )?context|context (length|size|window) (is only|has been |was |is )?(exceeded|\d)|` +
 		`(prompt|input) (is )?too long|exceeds the maximum number of tokens|input tokens exceed|reduce the length of the (messages|input)|` +
 		`(longer|greater) than the (model.{1,6}s )?context length|maximum allowed input length|context window exceeds limit|` +
-		`exceeded model token limit|range of input length should be|prompt exceeds max length|token count of \d+ exceeds the limit`)
+		`exceeded model token limit|range of input length should be|prompt exceeds max length|token count of \d+ exceeds the limit|` +
+		`exceeds? context limit|context.(window|limit).exceeded|max_new_tokens. must be (<|\\u003c)=|inputs. must have less than|` +
+		`too many (input )?tokens|(request|payload|prompt|input)( entity| body)?( is)?[ _]too[ _]large`)
+	// Groq sends a limit on tokens per minute as a 413, and Bedrock calls its own "too many tokens".
+	rateLimit   = regexp.MustCompile(`(?i)rate.?limit|tokens per (min|hour|day)|\bTP[MD]\b|quota|throttl|please wait`)
 	statedLimit = regexp.MustCompile(`(?i)(?:maximum (?:context|prompt) length is|context length is only|maximum model length of|"n_ctx":|` +
-		`context (?:size|length) \(|tokens (?:>|\\u003e)|tokens allowed \(|(?:configured|exceeds the) limit of|too large for model with) ?(\d{3,8})`)
+		`context (?:size|length) \(|tokens (?:>|\\u003e)|tokens allowed \(|(?:configured|exceeds the) limit of|too large for model with|` +
+		`context limit: \d+ \+ \d+ (?:>|\\u003e)|max_new_tokens. must be (?:<|\\u003c)=|inputs. must have less than) ?(\d{3,8})`)
 )
 
 // tooLongFor reports whether an error says that the prompt did not fit, and the
 // limit if it names one.
 func tooLongFor(status int, body []byte) (limit int, is bool) {
-	if status < 400 || status == 401 || status == 403 || status == 429 || !tooLong.Match(body) {
+	if status < 400 || status == 401 || status == 403 || status == 429 || rateLimit.Match(body) {
+		return 0, false
+	}
+	if status != http.StatusRequestEntityTooLarge && !tooLong.Match(body) {
 		return 0, false
 	}
 	if match := statedLimit.FindSubmatch(body); match != nil {
@@ -62,4 +72,21 @@ func Classify(status int, body []byte) (fault Fault, limit int) {
 		return BadTemplate, 0
 	}
 	return Other, 0
+}
+
+// ClassifyReported reads an error that came inside a successful reply. It has no
+// status of its own, unless a gateway has put one in its code.
+func ClassifyReported(problem []byte) (fault Fault, limit int) {
+	status := rawjson.Int(rawjson.Get(problem, "code"))
+	switch {
+	case status >= 400 && status < 600:
+	case rawjson.Text(problem, "type") == "invalid_request_error" && !rateLimit.Match(problem):
+		status = http.StatusBadRequest
+	default:
+		status = http.StatusBadGateway
+	}
+	if fault, limit = Classify(status, problem); fault == BadTemplate {
+		return Malformed, 0 // there is no 500 to pass on to the agent
+	}
+	return fault, limit
 }

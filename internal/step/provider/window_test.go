@@ -23,14 +23,17 @@ func TestOpenWeightsHaveAWindowOnlyAtAHostedProvider(t *testing.T) {
 
 func TestTooLong(t *testing.T) {
 	for message, want := range map[string]int{
-		"This model's maximum context length is 8192 tokens.":                                    8192,
-		"Your input exceeds the context window of this model.":                                   0,
-		`prompt is too long: 210000 tokens \u003e 200000 maximum`:                                200_000,
-		"The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)": 1_048_576,
-		"request (5000 tokens) exceeds the available context size (4096 tokens)":                 4096,
-		"Prompt contains 40000 tokens, too large for model with 32768 maximum context length":    32_768,
-		"The input (9000 tokens) is longer than the model's context length (8192 tokens).":       8192,
-		"prompt token count of 70000 exceeds the limit of 64000":                                 64_000,
+		"This model's maximum context length is 8192 tokens.":                                     8192,
+		"Your input exceeds the context window of this model.":                                    0,
+		`prompt is too long: 210000 tokens \u003e 200000 maximum`:                                 200_000,
+		"The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)":  1_048_576,
+		"request (5000 tokens) exceeds the available context size (4096 tokens)":                  4096,
+		"Prompt contains 40000 tokens, too large for model with 32768 maximum context length":     32_768,
+		"The input (9000 tokens) is longer than the model's context length (8192 tokens).":        8192,
+		"input length and `max_tokens` exceed context limit: 188059 + 20000 > 200000":             200_000,
+		"Input validation error: `inputs` tokens + `max_new_tokens` must be <= 8192. Given: 9000": 8192,
+		"Input validation error: `inputs` must have less than 4096 tokens. Given: 5000":           4096,
+		"prompt token count of 70000 exceeds the limit of 64000":                                  64_000,
 	} {
 		if limit, is := tooLongFor(400, []byte(message)); !is || limit != want {
 			t.Errorf("%s: got %d, %v", message, limit, is)
@@ -48,17 +51,18 @@ func TestDiscover(t *testing.T) {
 	for _, c := range []struct {
 		path, body string
 		tokens     int
-		soon       bool
+		ollama     bool
 	}{
 		{"/v1/models", `{"data":[{"id":"other","max_model_len":1},{"id":"m","max_model_len":8192}]}`, 8192, false},
 		{"/props", `{"default_generation_settings":{"n_ctx":4096}}`, 4096, false},
-		{"/api/ps", `{"models":[{"name":"m:latest","context_length":2048}]}`, 2048, false},
+		{"/api/ps", `{"models":[{"name":"m:latest","context_length":2048}]}`, 2048, true},
+		{"/props?model=m", `{"default_generation_settings":{"n_ctx":512}}`, 512, false},
 		{"/api/ps", `{"models":[]}`, 0, true},
 		{"/props", `<html>`, 0, false},
 	} {
 		answers := map[string][]byte{c.path: []byte(c.body)}
-		if tokens, soon := discover(func(path string) []byte { return answers[path] }, "m"); tokens != c.tokens || soon != c.soon {
-			t.Errorf("%s: got %d, %v", c.body, tokens, soon)
+		if got := discover(func(path string) ([]byte, int) { return answers[path], 200 }, "m"); got != (server{c.tokens, c.ollama}) {
+			t.Errorf("%s: got %+v", c.body, got)
 		}
 	}
 }

@@ -50,7 +50,9 @@ func (c Client) Post(ctx context.Context, purpose string, source *body.Body, par
 // Prober fetches what a server says of itself.
 func (c Client) Prober(ctx context.Context) provider.Getter {
 	return func(path string) ([]byte, int) {
+		path, query, _ := strings.Cut(path, "?")
 		request := c.newRequest(ctx, http.MethodGet, path, "probe")
+		request.URL.RawQuery = strings.Trim(request.URL.RawQuery+"&"+query, "&")
 		delete(request.Header, "Content-Encoding")
 		response, err := c.roundTrip(request) //nolint:bodyclose // readAll closes it
 		if err != nil {
@@ -78,7 +80,7 @@ func (c Client) newRequest(ctx context.Context, method, path, purpose string) *h
 // roundTrip returns a successful response, or an error that may be a *Refusal.
 func (c Client) roundTrip(request *http.Request) (*http.Response, error) {
 	response, err := c.Transport.RoundTrip(request)
-	if err != nil || response.StatusCode == http.StatusOK {
+	if err != nil || response.StatusCode/100 == 2 {
 		return response, err
 	}
 	refusal := &Refusal{Response: response}

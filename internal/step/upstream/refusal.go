@@ -39,7 +39,8 @@ func RefusedFor(err error, faults ...provider.Fault) bool {
 	return ok && slices.Contains(faults, refusal.Fault)
 }
 
-// StatusOf is the HTTP status behind a call's outcome, or 0 if none arrived.
+// StatusOf is the HTTP status behind a call's outcome, or 0 if none arrived. It
+// gives 200 for any success, whose exact status is in wire.Reply.
 func StatusOf(err error) int {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal.Response.StatusCode

@@ -6,15 +6,18 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/sse"
 )
 
-// maxReply bounds a reply that is not streamed.
-const maxReply = 256 << 20
+const (
+	// maxReply bounds a reply that is not streamed.
+	maxReply = 256 << 20
+	// drainWait is how long a server has to close a stream after its last event.
+	drainWait = 50 * time.Millisecond
+)
 
 // The ways in which a reply fails after a status of success.
 var (
@@ -22,12 +25,8 @@ var (
 	ErrReportedFault = errors.New("the upstream reported an error in its reply")
 )
 
-// IsStream reports whether a response is a stream of events.
-func IsStream(response *http.Response) bool {
-	return strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Type")), "text/event-stream")
-}
-
 // ReadWhole reads a reply that nobody is waiting to see, and closes it.
+// The reply has its Status even with an error, unless that is a refusal.
 func ReadWhole(response *http.Response, protocol wire.Protocol) (wire.Reply, error) {
 	var unseen bytes.Buffer
 	relay := protocol.NewRelay(&unseen)
@@ -37,13 +36,17 @@ func ReadWhole(response *http.Response, protocol wire.Protocol) (wire.Reply, err
 		unseen.Reset()
 		return nil
 	})
-	switch {
+	reply := wire.Reply{}
+	switch _, refused := errors.AsType[*Refusal](err); {
+	case refused:
+		return reply, err
 	case err == nil:
-		return relay.Reply(), nil
+		reply = relay.Reply()
 	case StatusOf(err) == 0:
-		return wire.Reply{}, fmt.Errorf("%w: %w", ErrEndedEarly, err)
+		err = fmt.Errorf("%w: %w", ErrEndedEarly, err)
 	}
-	return wire.Reply{}, err
+	reply.Status = response.StatusCode
+	return reply, err
 }
 
 // ReadBody reads a reply's bytes, and closes it.
@@ -63,32 +66,48 @@ func readAll(response *http.Response) ([]byte, error) {
 
 // Pump gives a response to the relay, and closes it. Each step of the relay
 // runs inside batch, after which the caller may send what has been written.
+// An error that the reply reports is returned as a *Failure.
 func Pump(response *http.Response, relay wire.Relay, batch func(step func()) error) error {
-	status := wire.Streaming
-	var err error
 	if IsStream(response) {
-		reader := sse.NewReader(response.Body)
-		step := func() {
-			for event, ok := reader.Next(); ok && status < wire.Ended; event, ok = reader.Next() {
-				status = relay.Event(event)
+		return pumpStream(response, relay, batch)
+	}
+	body, err := readAll(response)
+	if err != nil {
+		return err
+	}
+	var status wire.Status
+	if err := batch(func() { status = relay.Whole(body) }); err != nil || status != wire.Failed {
+		return err
+	}
+	failure := &Failure{Response: response}
+	problem, _ := relay.ReadError(body)
+	failure.classify(problem)
+	return failure
+}
+
+func pumpStream(response *http.Response, relay wire.Relay, batch func(step func()) error) error {
+	reader, status := sse.NewReader(response.Body), wire.Streaming
+	var event sse.Event
+	step := func() {
+		for status < wire.Ended {
+			var ok bool
+			if event, ok = reader.Next(); !ok {
+				return
 			}
-		}
-		for err == nil && status < wire.Ended {
-			err = reader.Fill()
-			if sendErr := batch(step); sendErr != nil {
-				err = sendErr
-			}
-		}
-		closeStream(response.Body, err == nil && status == wire.Ended)
-	} else {
-		var body []byte
-		if body, err = readAll(response); err == nil {
-			err = batch(func() { status = relay.Whole(body) })
+			status = relay.Event(event)
 		}
 	}
+	var err error
+	for err == nil && status < wire.Ended {
+		err = reader.Fill()
+		if sendErr := batch(step); sendErr != nil {
+			err = sendErr
+		}
+	}
+	defer closeStream(response.Body, err == nil && status == wire.Ended)
 	switch {
 	case status == wire.Failed:
-		return ErrReportedFault
+		return readFailure(response, relay, reader, event, err)
 	case status == wire.Ended || status == wire.Finished && errors.Is(err, io.EOF):
 		return nil
 	case errors.Is(err, io.EOF):
@@ -101,7 +120,7 @@ func Pump(response *http.Response, relay wire.Relay, batch func(step func()) err
 // used again, but does not wait long on a server that leaves it open.
 func closeStream(body io.ReadCloser, drain bool) {
 	if drain {
-		timer := time.AfterFunc(50*time.Millisecond, func() { _ = body.Close() })
+		timer := time.AfterFunc(drainWait, func() { _ = body.Close() })
 		_, _ = io.CopyN(io.Discard, body, 4096)
 		timer.Stop()
 	}

@@ -33,6 +33,8 @@ type attempt struct {
 	written  []byte
 	text     rawjson.Fragments
 	released strings.Builder
+	// reasoned is set once a delta has had something besides text and calls.
+	reasoned bool
 
 	// whole is a reply that was not streamed, and message its first choice's.
 	whole, message []byte
@@ -66,7 +68,7 @@ func (r *relay) Begin(options wire.RelayOptions) {
 func (r *relay) Whole(body []byte) wire.Status {
 	choice := rawjson.First(rawjson.Get(body, "choices"))
 	message := rawjson.Get(choice, "message")
-	if message == nil || !rawjson.Valid(body) {
+	if message == nil || !rawjson.Valid(body) || failedEmpty(body, choice, message) {
 		r.out.Write(body)
 		return wire.Failed
 	}
@@ -150,21 +152,22 @@ func newCall(call compactor.Call) []byte {
 // readUsage takes the latest usage: some providers repeat it, so it is never added up.
 func (r *relay) readUsage(body, choice []byte) {
 	usage := firstOf(rawjson.Get(body, "usage"), rawjson.Get(body, "x_groq", "usage"), rawjson.Get(choice, "usage"))
-	prompt := rawjson.Int(rawjson.Get(usage, "prompt_tokens"))
-	if prompt <= 0 {
-		return
-	}
 	details := rawjson.Get(usage, "prompt_tokens_details")
 	cached := firstOf(rawjson.Get(details, "cached_tokens"), rawjson.Get(usage, "prompt_cache_hit_tokens"),
 		rawjson.Get(usage, "cache_read_input_tokens"), rawjson.Get(usage, "cached_tokens"), rawjson.Get(body, "timings", "cache_n"))
 	written := firstOf(rawjson.Get(details, "cache_write_tokens"), rawjson.Get(usage, "cache_creation_input_tokens"))
-	r.reply.Usage = wire.Usage{
-		Prompt: prompt,
-		// Gemini leaves thinking out of completion_tokens, but bills it.
-		Output: max(rawjson.Int(rawjson.Get(usage, "completion_tokens")), rawjson.Int(rawjson.Get(usage, "total_tokens"))-prompt),
+	total := rawjson.Int(rawjson.Get(usage, "total_tokens"))
+	counted := wire.Usage{
+		Prompt: rawjson.Int(rawjson.Get(usage, "prompt_tokens")), Output: rawjson.Int(rawjson.Get(usage, "completion_tokens")),
 		Cached: rawjson.Int(cached), HasCached: cached != nil,
 		Written: rawjson.Int(written), HasWritten: written != nil,
+	}.Reconciled(total)
+	if counted.Prompt <= 0 || rawjson.Get(usage, "prompt_tokens") == nil {
+		return
 	}
+	// Gemini leaves thinking out of completion_tokens, but bills it.
+	counted.Output = max(counted.Output, total-counted.Prompt)
+	r.reply.Usage = counted
 }
 
 func firstOf(values ...[]byte) []byte {

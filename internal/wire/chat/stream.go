@@ -17,6 +17,8 @@ type chunk struct {
 	hasUsage, hasRole, failed bool
 	// other is set where the delta has anything else, such as reasoning.
 	other bool
+	// reasons is set where that is more than an empty string.
+	reasons bool
 }
 
 func readChunk(data []byte) chunk {
@@ -40,6 +42,8 @@ func readChunk(data []byte) chunk {
 		switch string(name) {
 		case "delta":
 			c.delta = value
+		case "error":
+			c.failed = c.failed || wire.IsError(value)
 		case "finish_reason":
 			c.finish = rawjson.Escaped(value)
 		case "usage":
@@ -59,6 +63,7 @@ func readChunk(data []byte) chunk {
 			c.hasRole = true
 		default:
 			c.other = true
+			c.reasons = c.reasons || string(value) != `""`
 		}
 	}
 	return c
@@ -74,7 +79,6 @@ func (r *relay) Event(event sse.Event) wire.Status {
 	}
 	c := readChunk(event.Data)
 	if c.failed || string(c.finish) == "error" {
-		r.passError(event, c)
 		return wire.Failed
 	}
 	if r.template == nil && c.delta != nil && len(rawjson.Escaped(rawjson.Get(c.data, "id"))) > 0 {
@@ -90,27 +94,28 @@ func (r *relay) Event(event sse.Event) wire.Status {
 		r.collectCalls(c.calls)
 	}
 	r.collectText(c.content)
+	r.reasoned = r.reasoned || c.reasons
 	switch {
 	case r.filter != nil && c.delta != nil:
 		r.edit(event, c)
 	case r.status == wire.Finished || r.filter != nil && c.hasUsage:
 		r.write(&r.tail, event, nil)
+	case c.delta != nil:
+		r.pass(event, c)
 	default:
 		r.write(r.out, event, nil)
 	}
 	return r.status
 }
 
-// passError keeps any part of the reply out of an error that shares its chunk.
-func (r *relay) passError(event sse.Event, c chunk) {
-	if r.filter == nil {
-		_, _ = r.tail.WriteTo(r.out)
+// pass writes a chunk that is not filtered. The agent is told the role only once.
+func (r *relay) pass(event sse.Event, c chunk) {
+	var data []byte
+	if c.hasRole && r.roleSent && r.retry {
+		data = withDelta(c.data, c.choice, rawjson.Delete(c.delta, "role"))
 	}
-	if r.filter == nil || c.delta == nil {
-		r.out.Write(event.Raw)
-		return
-	}
-	sse.Write(r.out, "", withDelta(c.data, c.choice, []byte("{}")))
+	r.write(r.out, event, data)
+	r.opened, r.roleSent = true, r.roleSent || c.hasRole
 }
 
 func (r *relay) collectText(content []byte) {
@@ -256,16 +261,28 @@ func (r *relay) releaseStream(d wire.Delivery) {
 			sendCall(i, call.whole(d.Arguments[i]))
 		}
 	}
-	tail := r.tail.Bytes()
-	if d.Added != nil {
-		sendCall(len(r.calls), newCall(*d.Added))
-		tail = bytes.ReplaceAll(tail, []byte(`"stop"`), []byte(`"tool_calls"`))
+	if d.Added == nil {
+		_, _ = r.tail.WriteTo(r.out)
+		return
 	}
-	r.out.Write(tail)
+	sendCall(len(r.calls), newCall(*d.Added))
+	r.finishWithCalls()
+}
+
+// finishWithCalls writes the tail of a reply that has gained a call.
+func (r *relay) finishWithCalls() {
+	reader := sse.NewReader(&r.tail)
+	for err := error(nil); err == nil; {
+		err = reader.Fill()
+		for event, ok := reader.Next(); ok; event, ok = reader.Next() {
+			if c := readChunk(event.Data); string(c.finish) == "stop" {
+				choice := rawjson.SetText(c.choice, "finish_reason", "tool_calls")
+				sse.Write(r.out, "", rawjson.Set(c.data, "choices", rawjson.Array(choice)))
+			} else {
+				r.out.Write(event.Raw)
+			}
+		}
+	}
 }
 
 func (r *relay) KeepAlive() { sse.Write(r.out, "", r.ownChunk([]byte("{}"))) }
-
-func (r *relay) Fail(body []byte) {
-	sse.Write(r.out, "", rawjson.Set(nil, "error", rawjson.Get(body, "error")))
-}

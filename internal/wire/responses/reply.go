@@ -26,6 +26,10 @@ type relay struct {
 }
 
 type attempt struct {
+	// retry is set where the agent had events before this attempt's, and
+	// passedItem once it has had one of an item that was not filtered.
+	retry, passedItem bool
+
 	filter *contract.Filter
 	// items are keyed by the upstream's output index.
 	items map[int]*item
@@ -68,7 +72,7 @@ func (Protocol) NewRelay(out *bytes.Buffer) wire.Relay { return &relay{out: out}
 func (r *relay) Begin(options wire.RelayOptions) {
 	r.closeShownItems()
 	continues := r.filter != nil && r.snapshot != nil
-	r.attempt = attempt{items: map[int]*item{}}
+	r.attempt = attempt{items: map[int]*item{}, retry: r.snapshot != nil}
 	if r.RelayOptions = options; r.NewFilter != nil {
 		r.filter = r.NewFilter()
 	} else if continues {
@@ -97,6 +101,9 @@ func (r *relay) withoutOutput(response []byte) []byte {
 	}
 	if rawjson.First(rawjson.Get(response, "output")) != nil {
 		response = rawjson.Set(response, "output", []byte("[]"))
+	}
+	if rawjson.Get(response, "output_text") != nil {
+		response = rawjson.SetText(response, "output_text", "")
 	}
 	return withoutParameter(response, r.Parameter)
 }
@@ -258,7 +265,7 @@ func (r *relay) writeEnd(output [][]byte) {
 	switch {
 	case r.ending == nil:
 		r.out.Write(response)
-	case r.filter == nil:
+	case r.filter == nil && !r.retry:
 		r.out.Write(r.rawEnding)
 	default:
 		r.flush(nil)
@@ -289,9 +296,15 @@ func (r *relay) echoes(output [][]byte) [][]compactor.Content {
 func readUsage(usage []byte) wire.Usage {
 	details := rawjson.Get(usage, "input_tokens_details")
 	cached, written := rawjson.Get(details, "cached_tokens"), rawjson.Get(details, "cache_write_tokens")
+	if cached == nil {
+		cached = rawjson.Get(usage, "cache_read_input_tokens")
+	}
+	if written == nil {
+		written = rawjson.Get(usage, "cache_creation_input_tokens")
+	}
 	return wire.Usage{
 		Prompt: rawjson.Int(rawjson.Get(usage, "input_tokens")), Output: rawjson.Int(rawjson.Get(usage, "output_tokens")),
 		Cached: rawjson.Int(cached), HasCached: cached != nil,
 		Written: rawjson.Int(written), HasWritten: written != nil,
-	}
+	}.Reconciled(rawjson.Int(rawjson.Get(usage, "total_tokens")))
 }

@@ -29,7 +29,6 @@ func (r *relay) Event(event sse.Event) wire.Status {
 		r.response = rawjson.Get(r.ending, "response")
 		return wire.Ended
 	case kind == "response.failed" || kind == "error" || kind == "" && wire.IsError(rawjson.Get(event.Data, "error")):
-		r.lifecycle(event, kind)
 		return wire.Failed
 	case kind == "response.created" || kind == "response.in_progress" || kind == "response.queued":
 		r.lifecycle(event, kind)
@@ -39,6 +38,7 @@ func (r *relay) Event(event sse.Event) wire.Status {
 		if kind == "response.output_item.done" {
 			r.finish(r.itemOf(event.Data), rawjson.Get(event.Data, "item"))
 		}
+		r.passedItem = r.passedItem || strings.HasPrefix(kind, "response.")
 		r.pass(event)
 	}
 	return wire.Streaming
@@ -47,6 +47,10 @@ func (r *relay) Event(event sse.Event) wire.Status {
 // pass writes an event as it came. An event of our own may have to follow it.
 func (r *relay) pass(event sse.Event) {
 	if number := rawjson.Get(event.Data, "sequence_number"); number != nil {
+		if r.retry {
+			r.emit(event.Data)
+			return
+		}
 		r.sequence = rawjson.Int(number) + 1
 	}
 	r.out.Write(event.Terminated())
@@ -266,14 +270,4 @@ func (r *relay) open() {
 func (r *relay) KeepAlive() {
 	r.open()
 	r.emitResponse("response.in_progress", r.snapshot)
-}
-
-// Fail sends both forms: SDKs raise on the first, and Codex reads only the second.
-func (r *relay) Fail(body []byte) {
-	problem := rawjson.Get(body, "error")
-	r.open()
-	event := rawjson.Strings("type", "error", "code", rawjson.Text(problem, "code"), "message", rawjson.Text(problem, "message"))
-	r.emit(rawjson.Set(rawjson.Set(rawjson.Set(event, "param", []byte("null")), "error", problem), "sequence_number", []byte("0")))
-	failure := rawjson.Strings("code", "server_error", "message", rawjson.Text(problem, "message"))
-	r.emitResponse("response.failed", rawjson.Set(rawjson.SetText(r.snapshot, "status", "failed"), "error", failure))
 }

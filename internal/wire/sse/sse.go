@@ -25,6 +25,11 @@ type Event struct {
 	Unterminated bool
 }
 
+// Clone returns an event that outlives the next Fill.
+func (e Event) Clone() Event {
+	return Event{Raw: slices.Clone(e.Raw), Data: slices.Clone(e.Data), Unterminated: e.Unterminated}
+}
+
 // Terminated is Raw in a form that another event may follow.
 func (e Event) Terminated() []byte {
 	if !e.Unterminated {
