@@ -13,6 +13,7 @@ type Cache int
 
 // A cache matches exact prefixes, to the token, over the tools and then the
 // messages. It is kept per credential, model and settings, and nothing in it expires.
+// That of the Messages API holds only prefixes that ended at a mark.
 const (
 	// CacheAbsent caches nothing, and reports 0 cached tokens.
 	CacheAbsent Cache = iota
@@ -30,15 +31,18 @@ const (
 // Usage counts calls and tokens. Prompt includes Cached and Written.
 type Usage struct {
 	Calls, Prompt, Cached, Written, Output int64
+	// WrittenHour is the part of Written that is kept for an hour.
+	WrittenHour int64
 }
 
 func (u Usage) plus(v Usage) Usage {
-	return Usage{u.Calls + v.Calls, u.Prompt + v.Prompt, u.Cached + v.Cached, u.Written + v.Written, u.Output + v.Output}
+	return Usage{u.Calls + v.Calls, u.Prompt + v.Prompt, u.Cached + v.Cached, u.Written + v.Written, u.Output + v.Output, u.WrittenHour + v.WrittenHour}
 }
 
 // Cost is in uncached input tokens, given the other prices relative to those.
 func (u Usage) Cost(read, write, output float64) float64 {
-	return float64(u.Prompt-u.Cached-u.Written) + read*float64(u.Cached) + write*float64(u.Written) + output*float64(u.Output)
+	writes := write*float64(u.Written-u.WrittenHour) + hourWritePrice*float64(u.WrittenHour)
+	return float64(u.Prompt-u.Cached-u.Written) + read*float64(u.Cached) + writes + output*float64(u.Output)
 }
 
 // Account is one line of a bill.
@@ -79,7 +83,11 @@ func (u *Upstream) Bill() Bill {
 
 func (u *Upstream) charge(r *Request, reply Reply) Usage {
 	usage := Usage{Calls: 1, Prompt: int64(r.PromptTokens), Output: int64(outputTokens(reply))}
-	if u.options.Cache != CacheAbsent && u.options.Cache != CacheAbsentUnreported && r.PromptTokens >= promptcache.Least {
+	switch {
+	case u.options.Cache == CacheAbsent, u.options.Cache == CacheAbsentUnreported:
+	case r.Protocol == Messages:
+		u.marked.write(r, &usage)
+	case r.PromptTokens >= promptcache.Least:
 		usage.Cached, usage.Written = promptcache.Bill(r.PromptTokens, u.cache.add(r))
 	}
 	account := Account{r.Credential, r.Purpose}

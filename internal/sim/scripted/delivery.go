@@ -37,6 +37,9 @@ func (u *Upstream) refusalFrames(r *Request, body []byte) [][]byte {
 	if !r.Stream {
 		return [][]byte{body}
 	}
+	if r.Protocol == Messages {
+		return [][]byte{append([]byte("event: error\n"), dataFrame(json.RawMessage(body))...)}
+	}
 	a := answer{request: r, options: u.options, nonce: rand.Text()}
 	if r.Protocol == Chat {
 		return [][]byte{a.chatStream()[0], dataFrame(json.RawMessage(body)), []byte("data: [DONE]\n\n")}

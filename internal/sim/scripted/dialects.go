@@ -28,6 +28,9 @@ const (
 	Groq
 	// Gateway is a relay that knows neither stream_options nor strict tools.
 	Gateway
+	// KnownFields refuses a Messages request with a top-level field that it does
+	// not know. It is the only dialect of that protocol.
+	KnownFields
 )
 
 func (d Dialect) rules() []rule {

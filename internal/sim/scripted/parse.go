@@ -53,6 +53,7 @@ type toolList struct {
 type parser struct {
 	chatItems, responseItems memo[*item]
 	tools                    memo[toolList]
+	wireMessages             memo[*wireMessage]
 	// stored holds output items by id, for item_reference.
 	stored memo[string]
 }

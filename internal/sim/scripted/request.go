@@ -16,6 +16,7 @@ type Protocol string
 const (
 	Chat      Protocol = "chat"
 	Responses Protocol = "responses"
+	Messages  Protocol = "messages"
 )
 
 // The values of Request.Purpose.
@@ -27,7 +28,7 @@ const (
 	PurposeRecall = "recall"
 )
 
-// Request is what a model is sent, in either protocol. Requests share parsed
+// Request is what a model is sent, in any protocol. Requests share parsed
 // messages and tools, so a model must not change them.
 type Request struct {
 	Protocol Protocol
@@ -45,6 +46,7 @@ type Request struct {
 	MaxTokens int
 	// Messages holds Responses items too: instructions become a system message,
 	// and neighbouring reasoning, text and calls become one assistant message.
+	// In the Messages API, system comes first, and each result is a tool message.
 	Messages []Message
 	Tools    []Tool
 	// PromptTokens counts Tools and Messages.
@@ -57,6 +59,9 @@ type Request struct {
 	items    []*item
 	toolText segment
 	reading  *reading
+	path     string
+	// prompt is nil unless Protocol is Messages.
+	prompt *messagesPrompt
 }
 
 // Context ends when the caller hangs up.
@@ -100,6 +105,9 @@ type Reply struct {
 	Text      string
 	Reasoning string
 	Calls     []Call
+	// Blocks are further content blocks of a Messages reply, such as a server
+	// tool's, as JSON. They stand between the text and the calls.
+	Blocks []string
 	// Finish replaces the finish reason, for example by "length".
 	Finish string
 	// OutputTokens, if set, is billed in place of the reply's own size.

@@ -1,5 +1,5 @@
-// Package scripted is a strict stand-in for an OpenAI-compatible provider. It
-// speaks Chat Completions and Responses, refuses what real providers refuse,
+// Package scripted is a strict stand-in for a model provider. It speaks
+// Chat Completions, Responses and Messages, refuses what real providers refuse,
 // keeps its own bill, and leaves the answers to a Model:
 //
 //	upstream := scripted.New(func(r *scripted.Request) scripted.Reply {
@@ -50,13 +50,14 @@ type Options struct {
 	OnCall func(*Request, Reply, Usage)
 }
 
-// Upstream is the provider. It serves the two APIs under any path prefix.
+// Upstream is the provider. It serves its APIs under any path prefix.
 type Upstream struct {
 	model   Model
 	options Options
 	slot    chan struct{}
 	parser  parser
 	cache   promptCache
+	marked  markedCache
 
 	mu       sync.Mutex
 	bill     Bill
@@ -84,6 +85,8 @@ func (u *Upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		u.complete(w, r, Chat)
 	case post && (strings.HasSuffix(r.URL.Path, "/responses") || sideOf(r.URL.Path) != ""):
 		u.complete(w, r, Responses)
+	case post && isMessagesPath(r.URL.Path):
+		u.complete(w, r, Messages)
 	default:
 		u.discover(w, r)
 	}
@@ -103,9 +106,14 @@ func (u *Upstream) complete(w http.ResponseWriter, httpRequest *http.Request, pr
 		Header:     httpRequest.Header,
 		Body:       body,
 		ctx:        httpRequest.Context(),
+		path:       httpRequest.URL.Path,
 	}
 	if refusal := u.admit(r); refusal != nil {
 		u.refuse(w, r, refusal)
+		return
+	}
+	if r.prompt != nil && r.prompt.counting {
+		writeJSON(w, http.StatusOK, encode(object{"input_tokens": r.PromptTokens}))
 		return
 	}
 	if r.Side == InputTokens {
@@ -124,6 +132,9 @@ func (u *Upstream) complete(w http.ResponseWriter, httpRequest *http.Request, pr
 }
 
 func (u *Upstream) admit(r *Request) *Refusal {
+	if r.Protocol == Messages {
+		return u.admitMessages(r)
+	}
 	if refusal := u.parser.parse(r); refusal != nil {
 		return refusal
 	}
@@ -144,10 +155,10 @@ func (u *Upstream) refuse(w http.ResponseWriter, r *Request, refusal *Refusal) {
 	u.mu.Unlock()
 	status, text := cmp.Or(refusal.status, http.StatusBadRequest), cmp.Or(refusal.body, refusal.String())
 	if u.options.Delivery.RefusesInReply {
-		u.send(w, r, Reply{}, u.refusalFrames(r, errorBody(status, text)))
+		u.send(w, r, Reply{}, u.refusalFrames(r, r.errorBody(status, text)))
 		return
 	}
-	writeError(w, status, text)
+	writeJSON(w, status, r.errorBody(status, text))
 }
 
 func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
@@ -155,12 +166,12 @@ func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
 		w.Header()[http.CanonicalHeaderKey(name)] = values
 	}
 	if reply.Status >= http.StatusBadRequest {
-		u.send(w, r, reply, [][]byte{errorBody(reply.Status, reply.Error)})
+		u.send(w, r, reply, [][]byte{r.errorBody(reply.Status, reply.Error)})
 		return
 	}
 	reply.Calls = slices.Clone(reply.Calls)
 	for i := range reply.Calls {
-		reply.Calls[i].ID = cmp.Or(reply.Calls[i].ID, u.newCallID())
+		reply.Calls[i].ID = cmp.Or(reply.Calls[i].ID, u.newCallID(r.Protocol))
 	}
 	a := answer{request: r, reply: reply, usage: u.charge(r, reply), options: u.options, nonce: rand.Text()}
 	if u.options.OnCall != nil {
@@ -174,12 +185,19 @@ func (u *Upstream) answer(w http.ResponseWriter, r *Request, reply Reply) {
 		u.send(w, r, reply, [][]byte{encode(a.compacted())})
 		return
 	}
+	if r.Protocol == Messages {
+		u.send(w, r, reply, a.messagesFrames())
+		return
+	}
 	output := a.outputItems()
 	u.parser.store(r, output)
 	u.send(w, r, reply, a.responseFrames(output))
 }
 
-func (u *Upstream) newCallID() string {
+func (u *Upstream) newCallID(protocol Protocol) string {
+	if protocol == Messages {
+		return "toolu_" + rand.Text()
+	}
 	if u.options.Dialect&Mistral != 0 {
 		return rand.Text()[:9]
 	}
