@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -33,6 +34,12 @@ type Protocol interface {
 	Results(calls []Call, observe func() string) []string
 }
 
+// demanding is a Protocol whose requests need more than a model and a history.
+type demanding interface {
+	arrange(history, fields []string) (_, _ []string)
+	addHeaders(http.Header)
+}
+
 // Call is a tool call. Type is the protocol's own word for its kind.
 type Call struct{ ID, Type, Arguments string }
 
@@ -52,11 +59,15 @@ type Agent struct {
 
 // Body is the next request.
 func (a *Agent) Body() string {
-	members := []string{fmt.Sprintf(`"model":%q,"stream":%v,%q:[%s]`, a.Model, a.Stream, a.Protocol.HistoryField(), strings.Join(a.History, ","))}
+	history, fields := a.History, a.Fields
+	if p, demands := a.Protocol.(demanding); demands {
+		history, fields = p.arrange(history, fields)
+	}
+	members := []string{fmt.Sprintf(`"model":%q,"stream":%v,%q:[%s]`, a.Model, a.Stream, a.Protocol.HistoryField(), strings.Join(history, ","))}
 	if a.Tools != nil {
 		members = append(members, `"tools":[`+strings.Join(a.Tools, ",")+`]`)
 	}
-	return "{" + strings.Join(append(members, a.Fields...), ",") + "}"
+	return "{" + strings.Join(append(members, fields...), ",") + "}"
 }
 
 // Post sends a body with the agent's headers.
@@ -65,7 +76,10 @@ func (a *Agent) Post(ctx context.Context, url, body string) (*http.Response, err
 	if err != nil {
 		return nil, err
 	}
-	request.Header = a.Header.Clone()
+	maps.Copy(request.Header, a.Header.Clone())
+	if p, demands := a.Protocol.(demanding); demands {
+		p.addHeaders(request.Header)
+	}
 	return cmp.Or(a.Client, http.DefaultClient).Do(request)
 }
 
