@@ -72,6 +72,8 @@ type Content struct {
 	// Sets names the settings that a Permanent message holds, if it holds nothing
 	// else. It goes once later ones have set them all again.
 	Sets []string
+	// Passing is set on an instruction that held for its own turn alone, and is not carried.
+	Passing bool
 	// Apart is set on a message that may not directly follow another such.
 	Apart bool
 	// Opens has the ids by which later messages refer to this one, and Closes
@@ -102,8 +104,8 @@ type Summary struct {
 	// HasOpaque is set where Content.Opaque is not empty.
 	HasOpaque bool
 
-	delegated, apart, deferred bool
-	sets, opens, closes        []string
+	delegated, apart, deferred, passing bool
+	sets, opens, closes                 []string
 
 	// said covers the text, did each call and results each of Content.Results;
 	// environment covers system text and reminders. A hash of nothing is zero.
@@ -125,6 +127,7 @@ type Message struct {
 // ids, reasoning, cache marks, outer white space and argument formatting.
 func Summarize(c Content) *Summary {
 	s := &Summary{Role: c.Role, Joins: c.Joins, Signed: c.Signed, Permanent: c.Permanent, CacheMarks: c.CacheMarks, HasOpaque: len(c.Opaque) > 0}
+	s.passing = c.Passing
 	s.delegated, s.apart, s.deferred, s.sets = c.Delegated, c.Apart, c.Deferred, c.Sets
 	s.opens, s.closes = slices.Clone(c.Opens), withID(slices.Clone(c.Closes), c.Answers)
 	text, reminders := splitReminders(c.Text)

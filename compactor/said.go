@@ -62,6 +62,8 @@ func statements(c *Conversation, cut int) (all []*statement) {
 			switch {
 			case m.Role == System && m.Permanent:
 				continue // it stays in the prompt
+			case m.passing:
+				continue
 			case m.Role == System:
 				s.role = System
 				s.remarks = []*remark{{statement: s, text: c.Read(m).readable()}}

@@ -200,6 +200,8 @@ func (p *Proxy) upstreamHeader(given http.Header, to *route, endpoint wire.Endpo
 	switch keyHeader := provider.KeyHeader(to.upstream.Hostname(), given); {
 	case to.UpstreamKey != "" && keyHeader != "":
 		header.Set(keyHeader, to.UpstreamKey)
+	case to.UpstreamKey != "" && provider.WantsBearer(to.upstream.Hostname()):
+		header.Set("Authorization", "Bearer "+to.UpstreamKey)
 	case to.UpstreamKey != "":
 		endpoint.Authorize(header, to.UpstreamKey)
 	case to.upstream.User != nil && header["Authorization"] == nil:

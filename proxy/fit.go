@@ -49,7 +49,7 @@ func (s *scene) planToFit(ctx context.Context, a plan.Attempt) (plan.Attempt, er
 		case plan.GiveUp:
 			return a, cannotFit(foldErr)
 		default:
-			s.warnOfWindow(a)
+			s.warnOfPlan(a)
 			return a, nil
 		}
 	}
@@ -72,8 +72,11 @@ func (s *scene) window(ctx context.Context) int {
 	return s.model.Window(s.upstream.Prober(ctx))
 }
 
-func (s *scene) warnOfWindow(a plan.Attempt) {
+func (s *scene) warnOfPlan(a plan.Attempt) {
 	switch window, _ := plan.Window(s.input, a.At, a.Tried); {
+	case s.input.Mode == plan.Step && a.Plan.Passed == "" && len(a.Plan.Edit.Unsign) > 0:
+		s.warn("thinking", "this model's thinking is bound to its prompt, which step changes at every request, so it never sees its earlier thinking; use auto to keep it between folds",
+			"model", s.input.Model)
 	case a.Plan.Limits.NoRoom:
 		s.warn("no room", plan.ReasonNoRoom.Words()+"; give the model a larger context, or the agent fewer tools",
 			"model", s.input.Model, "procedure_tokens", s.request.ProcedureTokens(), "window", window.Size)

@@ -38,9 +38,9 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 
 	s := &scene{arrival: arrived, proxy: p, out: out, found: found, model: route.models.Get(model)}
 	s.input = &plan.Input{
-		Request: request, History: history, Skill: c.skill, Model: model, Mode: plan.Mode(mode), View: viewOf(arrived, found),
+		Request: request, History: history, Skill: c.skill, Model: model, Mode: plan.Mode(mode), View: viewOf(arrived, found), Exempt: exemption(arrived),
 		Extends: found.Extends, Repeats: request.LastRepeat(), InExperiment: arm != "", Paused: p.tracker.Paused(route.name),
-		BindsReasoning: provider.BindsReasoning(request.Model, request.AnthropicReasoning),
+		BindsReasoning: provider.BindsReasoning(model, request.AnthropicReasoning),
 		Keep:           *cmp.Or(route.Keep, c.skill.Keep, new(defaultKeep)), Pin: route.Pin, PinTools: route.PinTools,
 		FoldAfter: route.FoldAfter, FoldModel: route.FoldModel, MaxObservation: route.MaxObservation,
 		NoRecall: route.NoRecall, RecallTokens: route.RecallTokens, Notes: p.notes,
@@ -60,6 +60,19 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 	at.Progress.Meter.Drop(found.DroppedTokens)
 	at = at.Adopt(s.input, p.folds.Outcome(ctx, at, found.Fold))
 	return s, at.Observe(s.input)
+}
+
+// exemption is why a request is never cut, or "".
+func exemption(a *arrival) plan.Reason {
+	switch header := a.caller.header; {
+	case provider.SignedRequest(header):
+		return plan.ReasonSigned
+	case provider.Subscription(header):
+		return plan.ReasonSubscription
+	case provider.RequestClass(header) == "auxiliary":
+		return plan.ReasonSideRequest
+	}
+	return plan.Reason(a.request.Exempt)
 }
 
 func (p *Proxy) find(ctx context.Context, request *wire.Request, history *lineage.Conversation) *lineage.Found {

@@ -14,6 +14,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/step/patch"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
@@ -40,9 +41,9 @@ func viewOf(a *arrival, found *lineage.Found) plan.Reason {
 }
 
 // asksForSummary recognises an agent's own compaction on the ordinary endpoint.
-// Codex labels it. Others take the tools away and add a question.
+// Codex labels it, as Claude Code can. Others take the tools away and add a question.
 func asksForSummary(a *arrival, found *lineage.Found) bool {
-	if rawjson.Text([]byte(a.caller.header.Get("X-Codex-Turn-Metadata")), "request_kind") == "compaction" {
+	if rawjson.Text([]byte(a.caller.header.Get("X-Codex-Turn-Metadata")), "request_kind") == "compaction" || provider.RequestClass(a.caller.header) == "compaction" {
 		return true
 	}
 	r := a.request

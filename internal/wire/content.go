@@ -101,15 +101,14 @@ func withoutMarks(object []byte, c *compactor.Content) []byte {
 }
 
 func firstMark(message []byte) []byte {
-	objects := slices.Concat([][]byte{message},
-		slices.Collect(rawjson.Elements(rawjson.Get(message, "content"))),
-		slices.Collect(rawjson.Elements(rawjson.Get(message, "tool_calls"))))
-	for _, object := range objects {
-		if mark := rawjson.Get(object, cacheControl); mark != nil {
-			return mark
+	for _, list := range []string{"content", "tool_calls"} {
+		for part := range rawjson.Elements(rawjson.Get(message, list)) {
+			if mark := firstMark(part); mark != nil {
+				return mark
+			}
 		}
 	}
-	return nil
+	return rawjson.Get(message, cacheControl)
 }
 
 // AppendContent adds text to a message's content, as a part of type textType

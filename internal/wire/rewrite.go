@@ -49,6 +49,12 @@ func (e Edit) Changes() bool {
 func (r *Request) Splice(e Edit) [][]byte {
 	parts := make([][]byte, 0, 4*len(r.fields)+2*(len(r.Messages)-r.End(e.Cut))+16)
 	comma, separator := []byte{','}, []byte{'{'}
+	var messages [][]byte
+	if _, replaced := e.Fields[r.Protocol.List()]; !replaced {
+		messages = r.rewriteHistory(e)
+		e.Fields = r.Protocol.Reconcile(r, messages).With(e.Fields)
+		messages = r.join(messages, e.Extra...)
+	}
 	for _, f := range r.fields {
 		value, replaced := e.Fields[f.name]
 		if replaced && value == nil {
@@ -60,7 +66,7 @@ func (r *Request) Splice(e Edit) [][]byte {
 			parts = append(parts, value)
 		case f.name == r.Protocol.List():
 			parts = append(parts, []byte{'['})
-			for i, message := range r.rewriteMessages(e) {
+			for i, message := range messages {
 				if i > 0 {
 					parts = append(parts, comma)
 				}
@@ -82,9 +88,21 @@ func (r *Request) Splice(e Edit) [][]byte {
 	return append(parts, []byte{'}'})
 }
 
-func (r *Request) rewriteMessages(e Edit) [][]byte {
+// join appends messages that did not follow the others in the agent's request.
+func (r *Request) join(messages [][]byte, more ...[]byte) [][]byte {
+	if len(messages) > 0 && len(more) > 0 {
+		if bridge := r.Protocol.Bridge(messages[len(messages)-1], more[0]); bridge != nil {
+			messages = append(messages, bridge)
+		}
+	}
+	return append(messages, more...)
+}
+
+func (r *Request) rewriteHistory(e Edit) [][]byte {
 	var out [][]byte
 	noteAt, kept := -1, e.Kept
+	// follows is the index of the message that followed the last in out.
+	follows := 0
 	for n := -r.Pinned(); n <= r.Len(); n++ {
 		start := 0
 		if n > -r.Pinned() {
@@ -92,7 +110,7 @@ func (r *Request) rewriteMessages(e Edit) [][]byte {
 		}
 		messages := r.Messages[start:r.End(n)]
 		cut := n > 0 && n <= e.Cut
-		first, unsign := len(out), slices.Contains(e.Unsign, n+r.Pinned())
+		placed, unsign := 0, slices.Contains(e.Unsign, n+r.Pinned())
 		for i, m := range messages {
 			if cut {
 				if len(kept) == 0 || kept[0] != start+i {
@@ -111,13 +129,19 @@ func (r *Request) rewriteMessages(e Edit) [][]byte {
 					continue
 				}
 			}
-			if n <= 0 && m.Role == compactor.User {
-				noteAt = len(out)
+			if start+i == follows {
+				out = append(out, raw)
+			} else {
+				out = r.join(out, raw)
 			}
-			out = append(out, raw)
+			follows = start + i + 1
+			if n <= 0 && m.Role == compactor.User {
+				noteAt = len(out) - 1
+			}
+			placed++
 		}
 		if patches, ok := e.Restore[n]; ok && !cut {
-			r.Protocol.Restore(out[first:], patches, e.Parameter)
+			r.Protocol.Restore(out[len(out)-placed:], patches, e.Parameter)
 		}
 		if n == 0 && e.NotesAsReply {
 			out = append(out, r.Protocol.Message(compactor.Assistant, e.Notes))
@@ -134,7 +158,7 @@ func (r *Request) rewriteMessages(e Edit) [][]byte {
 	if len(e.Attached) > 0 && noteAt >= 0 {
 		out[noteAt] = r.Protocol.Attach(out[noteAt], e.Attached)
 	}
-	return append(out, e.Extra...)
+	return out
 }
 
 // maxCacheMarks is Anthropic's limit for one request.
@@ -158,6 +182,12 @@ func (r *Request) procedureMark(e Edit) []byte {
 			// copies the first that follows it.
 			mark = firstMark(m.Raw)
 		}
+	}
+	if r.CacheMark != "" {
+		remaining++
+	}
+	if mark == nil && r.CacheMark != "" {
+		mark = []byte(r.CacheMark)
 	}
 	if remaining >= maxCacheMarks || r.Messages[history-1].CacheMarks > 0 {
 		return nil

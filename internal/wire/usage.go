@@ -5,6 +5,8 @@ package wire
 type Usage struct {
 	Prompt, Cached, Written, Output int
 	HasCached, HasWritten           bool
+	// WrittenForAnHour is the part of Written that has the longer, dearer lifetime.
+	WrittenForAnHour int
 	// Apart is set where the provider's own prompt count left them out.
 	Apart bool
 }

@@ -5,6 +5,7 @@ package wire
 
 import (
 	"bytes"
+	"maps"
 	"net/http"
 
 	"github.com/stateproxy/stateproxy/compactor"
@@ -27,6 +28,11 @@ type Endpoint interface {
 	Path() string
 	// Sides are the other endpoints that take a history.
 	Sides() []Side
+	// Serves reports whether a request's path is the endpoint's. Clouds and
+	// gateways put their own parts in front.
+	Serves(path string) bool
+	// RequiredHeader is what every request must have, besides a key.
+	RequiredHeader() http.Header
 	// Authorize sets the header that carries a key.
 	Authorize(header http.Header, key string)
 	// ErrorBody gives an error of the proxy's own the API's shape.
@@ -65,6 +71,11 @@ type Editor interface {
 	// AddParameter gives a tool the patch parameter, and reports false if the
 	// tool takes no JSON object that could hold it.
 	AddParameter(tool []byte, name string) ([]byte, bool)
+	// Bridge returns a message to put between two that a rewrite has made
+	// neighbours, or nil if they may follow each other.
+	Bridge(before, after []byte) []byte
+	// Reconcile says which fields must change to suit a rewritten history.
+	Reconcile(r *Request, history [][]byte) Fields
 	// FoldFields says how a fold's top-level fields differ from the request's.
 	// All others travel with it: they may say where the transcript can go.
 	FoldFields(r *Request, f Fold) Fields
@@ -80,6 +91,16 @@ type Writer interface {
 
 // Fields maps top-level fields to their new values. Nil removes a field.
 type Fields map[string][]byte
+
+// With returns f and others together. others win.
+func (f Fields) With(others Fields) Fields {
+	if f == nil {
+		return others
+	}
+	both := maps.Clone(f)
+	maps.Copy(both, others)
+	return both
+}
 
 // Remove notes that the named fields go.
 func (f Fields) Remove(names ...string) {
@@ -140,7 +161,27 @@ type Traits struct {
 	// AnthropicReasoning is set where signed reasoning is known to be Claude's,
 	// whatever the model is called.
 	AnthropicReasoning bool
+	// ReasoningOpensTurn is set where a run of tool calls must begin with signed reasoning.
+	ReasoningOpensTurn bool
+	// MidTurn is set where the provider has a call of its own to finish, so that nothing may follow the history.
+	MidTurn bool
+	// CacheMark is the request's own, which the provider puts on its last block.
+	CacheMark string
+	Exempt    Exemption
 }
+
+// Exemption is why a request is never cut. Its values are reasons in the reply's header.
+type Exemption string
+
+// The exemptions that a body can show.
+const (
+	// Safeguarded asks the provider to check the reply's actions against the user's messages.
+	Safeguarded Exemption = "safeguards"
+	// HeldByServer begins or continues a history that the provider keeps.
+	HeldByServer Exemption = "server-side-history"
+	// ManagedByServer has the provider compact the history, or resume a turn.
+	ManagedByServer Exemption = "provider-managed"
+)
 
 // Patches are the patches of one reply, where the model put them.
 type Patches struct {

@@ -51,24 +51,24 @@ func (p player) off() (bill, error) {
 
 // masked blanks all results but the latest, as several agents do themselves.
 func (p player) masked() (bill, error) {
-	observation := compactor.User
-	if slices.ContainsFunc(p.whole.Messages, func(m compactor.Message) bool { return m.Role == compactor.Tool }) {
-		observation = compactor.Tool
+	type place struct{ message, part int }
+	byRole := map[compactor.Role][]place{}
+	for i := p.whole.End(0); i < len(p.whole.Messages); i++ {
+		for part, content := range p.whole.Read(p.whole.Messages[i]).Parts() {
+			byRole[content.Role] = append(byRole[content.Role], place{i, part})
+		}
+	}
+	results := byRole[compactor.Tool]
+	if results == nil {
+		results = byRole[compactor.User]
 	}
 	shown := *p.Run
 	shown.whole = new(*p.whole)
 	shown.whole.Messages = slices.Clone(p.whole.Messages)
-	var results []int
-	next := p.whole.End(0)
 	return p.direct(func(n int) ([]byte, error) {
-		for ; next < p.whole.End(n); next++ {
-			if p.whole.Messages[next].Role == observation {
-				results = append(results, next)
-			}
-		}
-		for ; len(results) > maskKeeps; results = results[1:] {
-			m := &shown.whole.Messages[results[0]]
-			m.Raw = p.whole.Protocol.ReplaceText(m.Raw, 0, maskText)
+		for ; len(results) > maskKeeps && results[maskKeeps].message < p.whole.End(n); results = results[1:] {
+			m := &shown.whole.Messages[results[0].message]
+			m.Raw = p.whole.Protocol.ReplaceText(m.Raw, results[0].part, maskText)
 		}
 		return shown.request(n), nil
 	})

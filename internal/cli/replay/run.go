@@ -193,11 +193,6 @@ func readMessages(s source, protocol wire.Protocol, list []byte) (messages [][]b
 		if !slices.Contains(roles, role) && (isChat || role != "" || !rawjson.IsObject(m)) {
 			return nil, s.errorAt(m, `a message must be an object whose "role" is one of %s`, strings.Join(roles, ", "))
 		}
-		for part := range rawjson.Elements(rawjson.Get(m, "content")) {
-			if rawjson.Text(part, "type") == "tool_use" {
-				return nil, s.errorAt(m, "a tool_use block belongs to Anthropic's Messages API; replay reads Chat Completions and Responses")
-			}
-		}
 		messages = append(messages, compact(m))
 	}
 	if len(messages) == 0 {

@@ -95,7 +95,7 @@ func (j *Job) cachedFormFits() bool {
 	sent := j.From.Plan
 	// Without recall, what a shortened result leaves out would be lost for good.
 	showsAll := len(sent.Hidden.Shortened) == 0 || sent.Recall
-	return showsAll && j.flatModel() == j.Input.Model && !j.Input.Request.EndsWithAssistant() && sent.Tokens()+closingTokens <= sent.Limits.Hard
+	return showsAll && j.flatModel() == j.Input.Model && !j.Input.Request.EndsWithAssistant() && !j.Input.Request.MidTurn && sent.Tokens()+closingTokens <= sent.Limits.Hard
 }
 
 // cachedForm extends the planned request, so that it reads that request's cache.

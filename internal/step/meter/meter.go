@@ -32,6 +32,8 @@ type Meter struct {
 	// where the endpoint is known to cache nothing.
 	CountsHits bool `json:"counts_hits,omitzero"`
 	NoCache    bool `json:"no_cache,omitzero"`
+	// HourWrites is the share of the latest cache write that had the longer lifetime.
+	HourWrites float64 `json:"hour_writes,omitzero"`
 	// Apart is set once the provider has left cached tokens out of a prompt count.
 	Apart bool `json:"apart,omitzero"`
 }
@@ -83,6 +85,7 @@ func (m Meter) writes() bool { return m.PaysWrites || m.hitRate() > 0 }
 
 // Effective corrects list prices by the cache hits that were reported.
 func (m Meter) Effective(p baseline.Prices) baseline.Prices {
+	p.Write = m.writePrice(p.Write)
 	if !m.writes() {
 		p.Write = 1
 	}
@@ -111,7 +114,8 @@ func (m Meter) Price(row *baseline.Call, c Call) {
 		r.Cached = m.likelyCached(m.scaled(c.Repeats))
 	}
 	row.Usage = m.usage(c.Prices, r)
-	row.Cost = cost(c.Prices, row.Usage, row.CachingUnknown)
+	m.learnLifetime(r)
+	row.Cost = m.cost(c.Prices, row.Usage, row.CachingUnknown)
 	row.InputUSD = c.Prices.InputUSD
 }
 
@@ -135,7 +139,20 @@ func (m Meter) usage(p tariff.Tariff, r wire.Usage) baseline.Usage {
 	return baseline.Usage{Prompt: int64(r.Prompt), Cached: int64(r.Cached), Written: int64(r.Written), Output: int64(max(0, r.Output))}
 }
 
-func cost(p tariff.Tariff, u baseline.Usage, cachingUnknown bool) baseline.Cost {
+// hourWrite is the price of a cache write that lasts an hour, on every model that has one.
+const hourWrite = 2
+
+func (m *Meter) learnLifetime(r wire.Usage) {
+	if r.Written > 0 {
+		m.HourWrites = min(1, float64(r.WrittenForAnHour)/float64(r.Written))
+	}
+}
+
+// writePrice mixes the two lifetimes as the agent does.
+func (m Meter) writePrice(usual float64) float64 { return usual + m.HourWrites*max(0, hourWrite-usual) }
+
+func (m Meter) cost(p tariff.Tariff, u baseline.Usage, cachingUnknown bool) baseline.Cost {
+	p.Write, p.Long.Write = m.writePrice(p.Write), m.writePrice(p.Long.Write)
 	c := baseline.Cost{Units: p.Units(u)}
 	if c.UnitsNoCache = c.Units; cachingUnknown {
 		c.UnitsNoCache = p.Units(baseline.Usage{Prompt: u.Prompt, Output: u.Output})
@@ -201,6 +218,7 @@ func (m *Meter) learn(s Step) {
 		fade(&m.Billed, r.Prompt)
 	}
 	m.Apart = m.Apart || r.Apart
+	m.learnLifetime(r)
 	m.PaysWrites = m.PaysWrites || r.Written > 0
 	// After a cut, a miss says nothing: some caches match only whole earlier requests.
 	if r.HasCached && s.Appended && (m.Sent >= surelyCached || r.Cached > 0) {
@@ -231,5 +249,5 @@ func (m Meter) counterfactual(row *baseline.Call, s Step) {
 	row.Baseline = m.usage(s.Prices, r)
 	// With no hit seen yet and no miss that proves anything, both ends stay possible.
 	row.CachingUnknown = row.CachingUnknown || m.Cacheable == 0 && actual.Cached == 0 && r.Cached > 0
-	row.BaselineCost = cost(s.Prices, row.Baseline, row.CachingUnknown)
+	row.BaselineCost = m.cost(s.Prices, row.Baseline, row.CachingUnknown)
 }

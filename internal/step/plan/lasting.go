@@ -12,6 +12,29 @@ import (
 // absorbedResultTokens is what is shown of a cut result that stays only because its call does.
 const absorbedResultTokens = 150
 
+// lasting lists the cut messages that stay.
+func (d drafter) lasting(cut int) []int {
+	r := d.in.Request
+	kept := compactor.Lasting(&r.Conversation, cut)
+	// Reasoning that is bound to its prompt is lost with any cut.
+	if !r.ReasoningOpensTurn || d.in.BindsReasoning || d.at.Progress.Binds || cut == 0 || !r.CallsTools(cut) {
+		return kept
+	}
+	// The turn that is open at the cut keeps the reasoning with which it began.
+	opening := cut
+	for opening > 1 && r.CallsTools(opening-1) {
+		opening--
+	}
+	if !r.Exchange(opening)[0].Signed {
+		return kept
+	}
+	for i := r.End(opening - 1); i < r.End(opening); i++ {
+		kept = append(kept, i)
+	}
+	slices.Sort(kept)
+	return slices.Compact(kept)
+}
+
 // sizeLasting counts the cut messages that stay, and shortens the results among them.
 func (d drafter) sizeLasting(plan Plan) Plan {
 	r := d.in.Request

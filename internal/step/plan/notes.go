@@ -48,7 +48,7 @@ func (d drafter) addNotes(plan Plan) Plan {
 			}
 		}
 	}
-	plan.Edit.Kept = compactor.Lasting(&r.Conversation, plan.Edit.Cut)
+	plan.Edit.Kept = d.lasting(plan.Edit.Cut)
 	notes.KeptReplies = plan.keptReplies()
 	notes.Recall = d.in.CanRecall() && plan.Hidden.Cut > 0
 	notes.Derived = d.in.Skill.Derived()

@@ -32,6 +32,8 @@ type Input struct {
 	Mode    Mode
 	// View is the kind of a request that is shown the history but is no step of it, or "".
 	View Reason
+	// Exempt is why this request is never cut, whatever the mode.
+	Exempt Reason
 	// Extends is set where the history continues the last known request.
 	Extends bool
 	// Repeats is the earlier exchange that the newest one repeats, or 0.
@@ -176,7 +178,7 @@ func (in *Input) Untouched() Reason {
 	case in.Request.ServerHoldsHistory():
 		return ReasonServerHistory
 	}
-	return ""
+	return in.Exempt
 }
 
 // restraint is why this session is compacted only if it does not fit.

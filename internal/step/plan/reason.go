@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
 // Reason is why a request passed through. It is empty for one that was compacted.
@@ -27,6 +28,11 @@ const (
 	ReasonBackground      Reason = "background"
 	ReasonCompaction      Reason = "agent-compaction"
 	ReasonTokenCount      Reason = "token-count"
+	ReasonSafeguards             = Reason(wire.Safeguarded)
+	ReasonProviderManaged        = Reason(wire.ManagedByServer)
+	ReasonSubscription    Reason = "subscription"
+	ReasonSigned          Reason = "signed-request"
+	ReasonSideRequest     Reason = "side-request"
 	ReasonUnreadable      Reason = "unreadable"
 	ReasonOtherPath       Reason = "other-path"
 )
@@ -43,11 +49,16 @@ var reasonWords = map[Reason]string{
 	ReasonNoRoom:          "the tools, system prompt and task leave no room in the model's window",
 	ReasonRefused:         "the upstream refused a rewritten request of this session",
 	ReasonNoAnswer:        "the model answered the compacted prompt with its notes alone",
-	ReasonServerHistory:   "the provider holds the history (previous_response_id or conversation), so there is nothing to cut",
+	ReasonServerHistory:   "the provider holds the history (previous_response_id, conversation or thread), so there is nothing to cut",
 	ReasonMultipleChoices: "the request asks for several choices, and nothing is cut yet",
 	ReasonBackground:      "the reply will be fetched later (background), and nothing is cut yet",
 	ReasonCompaction:      "the agent is compacting its own history, and nothing is cut yet",
 	ReasonTokenCount:      "the request counts tokens, and nothing is cut yet",
+	ReasonSafeguards:      "the request has safeguards: the provider's permission check trusts the user's messages, so none may be added to or cut",
+	ReasonProviderManaged: "the provider compacts this history itself, or may be asked to resume this very request",
+	ReasonSubscription:    "the login is a subscription, with which the proxy makes no call of its own",
+	ReasonSigned:          "the request is signed with SigV4, which any change would break",
+	ReasonSideRequest:     "the agent marked this as a side request, outside its conversation",
 	ReasonUnreadable:      "the body is not a request that the proxy can read",
 }
 

@@ -3,24 +3,57 @@
 package provider
 
 import (
+	"cmp"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 )
 
-const azureDeployments = "/deployments/"
+// modelPath matches the paths of Azure, Vertex and Bedrock, in that order.
+var modelPath = regexp.MustCompile(`/deployments/([^/]+)/|/publishers/[^/]+/models/([^/:]+):|/model/([^/]+)/invoke`)
 
-// ModelInPath is the model that a path names, as Azure's do, or "".
+// ModelInPath is the model that a path names, or "".
 func ModelInPath(path string) string {
-	_, rest, _ := strings.Cut(path, azureDeployments)
-	model, _, _ := strings.Cut(rest, "/")
-	return model
+	if match := modelPath.FindStringSubmatch(path); match != nil {
+		return cmp.Or(match[1:]...)
+	}
+	return ""
 }
 
 // PathFor is path for another model.
 func PathFor(path, model string) string {
-	return strings.Replace(path, azureDeployments+ModelInPath(path)+"/", azureDeployments+model+"/", 1)
+	return modelPath.ReplaceAllStringFunc(path, func(part string) string {
+		at := strings.LastIndex(part, ModelInPath(part))
+		return part[:at] + model + part[at+len(ModelInPath(part)):]
+	})
 }
+
+// WantsBearer reports whether a host takes a bearer token whatever the protocol.
+func WantsBearer(host string) bool {
+	return slices.ContainsFunc([]string{".googleapis.com", ".amazonaws.com", ".api.aws", ".openrouter.ai"}, func(domain string) bool {
+		return strings.HasSuffix("."+host, domain)
+	})
+}
+
+// SignedRequest reports whether AWS's SigV4 covers the request's bytes.
+func SignedRequest(header http.Header) bool {
+	return strings.HasPrefix(header.Get("Authorization"), "AWS4-")
+}
+
+// Subscription reports whether a request is made with a Claude plan's login, and not with an API key.
+func Subscription(header http.Header) bool {
+	for _, name := range []string{"Authorization", "X-Api-Key"} {
+		if strings.Contains(header.Get(name), "sk-ant-oat") {
+			return true
+		}
+	}
+	hasOAuthBeta := func(betas string) bool { return strings.Contains(betas, "oauth-") }
+	return header["Authorization"] != nil && slices.ContainsFunc(header["Anthropic-Beta"], hasOAuthBeta)
+}
+
+// RequestClass is what Claude Code says that a request is for, if it was told to send such hints.
+func RequestClass(header http.Header) string { return header.Get("X-Claude-Code-Request-Class") }
 
 // KeyHeader names the header that takes a held key in place of the protocol's
 // own, or is "". Azure, and gateways that stand in for it, have one.

@@ -95,6 +95,10 @@ func (c Client) roundTrip(request *http.Request) (*http.Response, error) {
 // the upstream's base URL, and other paths lie beside it.
 func Target(base *url.URL, path, query string) *url.URL {
 	u := *base
+	// Anthropic's SDKs add /v1 even to a base URL that has it.
+	if strings.HasPrefix(path, "/v1/v1/") {
+		path = strings.TrimPrefix(path, "/v1")
+	}
 	root := strings.TrimSuffix(u.Path, "/v1")
 	switch rest, versioned := strings.CutPrefix(path, "/v1"); {
 	case versioned && (rest == "" || rest[0] == '/'):

@@ -4,6 +4,7 @@ package chat
 import (
 	"bytes"
 	"slices"
+	"strings"
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
@@ -26,6 +27,9 @@ func (Protocol) Name() string { return "chat" }
 
 // Path implements wire.Protocol.
 func (Protocol) Path() string { return "/chat/completions" }
+
+// Serves implements wire.Protocol.
+func (p Protocol) Serves(path string) bool { return strings.HasSuffix(path, p.Path()) }
 
 // Sides implements wire.Protocol.
 func (Protocol) Sides() []wire.Side { return nil }

@@ -69,3 +69,12 @@ func RemoveProperty(function []byte, name string) []byte {
 	}
 	return rawjson.Set(function, "parameters", schema)
 }
+
+// RequiredHeader implements wire.Protocol.
+func (Common) RequiredHeader() http.Header { return http.Header{} }
+
+// Bridge implements wire.Protocol.
+func (Common) Bridge(_, _ []byte) []byte { return nil }
+
+// Reconcile implements wire.Protocol.
+func (Common) Reconcile(*wire.Request, [][]byte) wire.Fields { return nil }

@@ -8,11 +8,13 @@ import (
 
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/chat"
+	"github.com/stateproxy/stateproxy/internal/wire/messages"
 	"github.com/stateproxy/stateproxy/internal/wire/responses"
 )
 
 // All has the protocols that are easiest to tell apart first. The last is the default.
 var All = []wire.Protocol{
+	messages.Protocol{},
 	responses.Protocol{},
 	chat.Protocol{},
 }
@@ -20,18 +22,18 @@ var All = []wire.Protocol{
 // Default gives its shape to errors on a path that is no protocol's.
 var Default = All[len(All)-1]
 
-// ForPath goes by a path's end, since Azure and gateways put their own parts in
-// front. Like the other look-ups, it returns nil if nothing matches.
+// ForPath finds the protocol of a model call.
+// Like the other look-ups, it returns nil if nothing matches.
 func ForPath(path string) wire.Protocol {
 	path = strings.TrimSuffix(path, "/")
-	return find(func(p wire.Protocol) bool { return strings.HasSuffix(path, p.Path()) })
+	return find(func(p wire.Protocol) bool { return p.Serves(path) })
 }
 
 // ForCall is ForPath for side endpoints too. The side is zero for a protocol's own.
 func ForCall(path string) (wire.Protocol, wire.Side) {
 	for _, p := range All {
 		for _, side := range p.Sides() {
-			if rest, ok := strings.CutSuffix(strings.TrimSuffix(path, "/"), side.Suffix); ok && strings.HasSuffix(rest, p.Path()) {
+			if rest, ok := strings.CutSuffix(strings.TrimSuffix(path, "/"), side.Suffix); ok && p.Serves(rest) {
 				return p, side
 			}
 		}

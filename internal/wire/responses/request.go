@@ -34,6 +34,9 @@ func (Protocol) Name() string { return "responses" }
 // Path implements wire.Protocol.
 func (Protocol) Path() string { return "/responses" }
 
+// Serves implements wire.Protocol.
+func (p Protocol) Serves(path string) bool { return strings.HasSuffix(path, p.Path()) }
+
 // Sides implements wire.Protocol.
 func (Protocol) Sides() []wire.Side { return sides }
 

@@ -53,6 +53,11 @@ const reasons = new Map([
   ["multiple-choices", "Several choices were asked for"],
   ["agent-compaction", "The agent compacted its own history"],
   ["background", "The reply is fetched later"],
+  ["safeguards", "The provider checks permissions against the history"],
+  ["subscription", "The login is a subscription"],
+  ["signed-request", "The request is signed"],
+  ["provider-managed", "The provider manages the history"],
+  ["side-request", "A side request of the agent's"],
   ["unreadable", "The body could not be read"],
 ]);
 

@@ -1,0 +1,76 @@
+package messages
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// plainOutput is a limit that every Claude accepts.
+const plainOutput = 4096
+
+// Message implements wire.Protocol.
+func (Protocol) Message(role compactor.Role, text string) []byte {
+	return rawjson.Strings("role", string(role), "content", text)
+}
+
+// Compose implements wire.Protocol.
+func (Protocol) Compose(d wire.Draft) []byte {
+	body := rawjson.Set(rawjson.Strings("model", d.Model), "max_tokens", rawjson.Number(plainOutput))
+	body = rawjson.Set(body, "messages", rawjson.Array(d.Messages...))
+	// Nothing is cached unless the request asks for it.
+	body = rawjson.Set(body, cacheControl, rawjson.Strings("type", "ephemeral"))
+	if d.Tool != nil {
+		tool := rawjson.Set(rawjson.Strings("name", d.Tool.Name, "description", d.Tool.Description), "input_schema", d.Tool.Parameters)
+		body = rawjson.Set(body, "tools", rawjson.Array(tool))
+	}
+	return body
+}
+
+// Answer implements wire.Protocol.
+func (Protocol) Answer(id string, messages [][]byte, u wire.Usage) []byte {
+	var content [][]byte
+	for _, message := range messages {
+		content = slices.AppendSeq(content, blocksOf(wire.AttachContent(message, "text", nil)))
+	}
+	return fmt.Appendf(nil, `{"id":%q,"type":"message","role":"assistant","content":%s,"stop_reason":"end_turn","usage":{"input_tokens":%d,`+
+		`"cache_read_input_tokens":%d,"cache_creation_input_tokens":%d,"output_tokens":%d}}`,
+		id, rawjson.Array(content...), u.Prompt-u.Cached-u.Written, u.Cached, u.Written, u.Output)
+}
+
+// FoldFields implements wire.Protocol. It sends no schema, since structured
+// outputs cannot describe an open object.
+func (p Protocol) FoldFields(r *wire.Request, f wire.Fold) wire.Fields {
+	fields := wire.Fields{}
+	// The token is valid only with the body that it was issued for.
+	fields.Remove("stop_sequences", "output_format", "fallback_credit_token")
+	if config := r.Field("output_config"); rawjson.Get(config, "format") != nil {
+		fields["output_config"] = rawjson.Delete(config, "format")
+	}
+	if forcesTool(r) {
+		fields.Remove("tool_choice")
+	}
+	if f.System != "" {
+		// No later call would read what a flat fold paid to cache.
+		fields.Remove("tools", "tool_choice", "mcp_servers", "container", cacheControl)
+		fields["system"], fields["messages"] = rawjson.Quote(f.System), rawjson.Array(p.Message(compactor.User, f.User))
+	}
+	// Vertex and Bedrock name the model in the path, and refuse it in the body.
+	if f.OtherModel != "" && r.Field("model") != nil {
+		fields["model"] = rawjson.Quote(f.OtherModel)
+	}
+	// The limit includes the thinking, and must exceed its budget.
+	limit := f.MaxOutput + rawjson.Int(rawjson.Get(r.Field("thinking"), "budget_tokens"))
+	switch {
+	case f.OtherModel != "" && f.Plain:
+		fields = fields.With(withoutThinking(r))
+		fields.Remove("output_config", "speed", "temperature", "top_p", "top_k")
+		fields["max_tokens"] = rawjson.Number(plainOutput)
+	case f.OtherModel != "" || !f.Plain && r.MaxOutput < f.MaxOutput:
+		fields["max_tokens"] = rawjson.Number(limit)
+	}
+	return fields
+}
