@@ -93,7 +93,7 @@ func (s *scene) send(ctx context.Context, a plan.Attempt) (*patch.Reply, error) 
 	if err != nil {
 		return nil, err
 	}
-	if s.passesUnread() {
+	if passesUnread(s.arrival) {
 		return s.pass(response, a)
 	}
 	s.out.Label(s.session(), plan.Explain(s.input, a).Action())

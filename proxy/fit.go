@@ -105,7 +105,7 @@ func (s *scene) foldJob(a plan.Attempt, atLeast int) fold.Job {
 	route := s.caller.route
 	job := fold.Job{
 		Input: s.input, From: a, AtLeast: atLeast, Rules: s.rules(a),
-		Body: s.plain, Upstream: s.foldClient(), Models: route.models, Book: s.book, Timeout: route.FoldTimeout,
+		Body: s.plain, Upstream: foldClient(s.arrival), Models: route.models, Book: s.book, Timeout: route.FoldTimeout,
 	}
 	if s.found.HasCrossed() {
 		job.Private = s.session()

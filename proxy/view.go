@@ -82,7 +82,7 @@ func (s *scene) view(ctx context.Context, span trace.Span, at plan.Position) {
 		s.giveUp(ctx, got.span, got.attempt, err)
 		return
 	}
-	if !s.passesUnread() {
+	if !passesUnread(s.arrival) {
 		s.out.Seal(got.reply.Delivery)
 	}
 	got, row := s.price(got, s.agentRow(got.attempt))
@@ -90,7 +90,7 @@ func (s *scene) view(ctx context.Context, span trace.Span, at plan.Position) {
 }
 
 // passesUnread is true where the reply is not the single answer that a relay can read.
-func (a *arrival) passesUnread() bool {
+func passesUnread(a *arrival) bool {
 	return a.side.Suffix != "" || a.request.MultipleChoices || a.request.Deferred
 }
 
@@ -119,7 +119,7 @@ func (s *scene) pass(response *http.Response, a plan.Attempt) (*patch.Reply, err
 }
 
 // foldClient addresses the protocol's own endpoint, whichever the request came by.
-func (a *arrival) foldClient() upstream.Client {
+func foldClient(a *arrival) upstream.Client {
 	client := a.upstream
 	if a.side.Suffix != "" {
 		client.Path = strings.TrimSuffix(strings.TrimSuffix(client.Path, "/"), a.side.Suffix)

@@ -131,11 +131,11 @@ type cursor struct {
 }
 
 // start returns a cursor for the named field. A nil memo parses everything.
-func (m *Memo) start(tenant, list, field string) *cursor {
+func (m *Memo) start(tenant, protocol, field string) *cursor {
 	c := &cursor{memo: m, previous: &entry{}}
 	if m != nil {
 		// The entry for no bytes remembers the length of the first value.
-		if c.nonce = session.Sum(tenant, list, field); !c.known(nil) {
+		if c.nonce = session.Sum(tenant, protocol, field); !c.known(nil) {
 			m.add(c.scratch, c.previous, &entry{}, valueSpan, 0)
 		}
 	}

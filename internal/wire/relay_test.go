@@ -87,10 +87,20 @@ func FuzzRelay(f *testing.F) {
 		`{"type":"response.function_call_arguments.delta","output_index":1,"delta":"{"}`,
 		`{"type":"response.output_item.done","output_index":1,"item":{"type":"function_call","arguments":"{\"state_patch\":1}"}}`,
 		`{"type":"response.completed","response":{"output_text":"","output":[{"type":"message","id":"m","content":[{"text":"a"}]}]}}`,
+	}, {
+		`{"type":"message_start","message":{"id":"m","usage":{"input_tokens":1}}}`, `{"type":"ping"}`,
+		`{"type":"content_block_start","index":0,"content_block":{"type":"thinking","thinking":""}}`,
+		`{"type":"content_block_delta","index":0,"delta":{"type":"signature_delta","signature":"s"}}`, `{"type":"content_block_stop","index":0}`,
+		`{"type":"content_block_start","index":1,"content_block":{"type":"text","text":" "}}`,
+		`{"type":"content_block_delta","index":1,"delta":{"type":"text_delta","text":"<state_patch>{}</state_patch>"}}`, `{"type":"content_block_stop","index":1}`,
+		`{"type":"content_block_start","index":2,"content_block":{"type":"tool_use","id":"1","name":"f","input":{}}}`,
+		`{"type":"content_block_delta","index":2,"delta":{"type":"input_json_delta","partial_json":"{\"state_patch\":1}"}}`,
+		`{"type":"message_delta","delta":{"stop_reason":"tool_use"},"usage":{"output_tokens":2}}`, `{"type":"message_stop"}`,
 	}} {
 		f.Add([]byte("data: "+strings.Join(events, "\n\ndata: ")+"\r\n\r\n"), uint8(i+1))
 	}
 	f.Add([]byte(`{"choices":[{"message":{"content":"<state_patch>{}","tool_calls":[{}]}}],"output":[{"type":"function_call"}]}`), uint8(9))
+	f.Add([]byte(`{"content":[{"type":"text","text":"<recall>a</recall>"},{"type":"tool_use","input":{"state_patch":"{}"}}]}`), uint8(9))
 	f.Fuzz(func(t *testing.T, stream []byte, choices uint8) {
 		var whole, bytewise []string
 		eachEvent(bytes.NewReader(stream), func(event sse.Event) { whole = append(whole, string(event.Raw)) })

@@ -127,7 +127,7 @@ func (r *Request) parseValue(body []byte, at int, name string, memo *Memo, tenan
 	list := r.Protocol.List()
 	switch {
 	case name == list && body[at] == '[':
-		c := memo.start(tenant, list, name)
+		c := memo.start(tenant, r.Protocol.Name(), name)
 		r.Messages = make([]compactor.Message, 0, min(len(body)/1024, 8192)+4)
 		return eachEntry(body, at, '[', ']', func(i int) (int, error) {
 			if i = rawjson.SkipSpace(body, i); i >= len(body) || body[i] != '{' {
@@ -143,7 +143,7 @@ func (r *Request) parseValue(body []byte, at int, name string, memo *Memo, tenan
 			return i, err
 		})
 	case slices.Contains(r.Protocol.Preamble(), name) && bytes.IndexByte([]byte(`{["`), body[at]) >= 0:
-		m, err := memo.start(tenant, list, name).next(body[at:], readPreamble)
+		m, err := memo.start(tenant, r.Protocol.Name(), name).next(body[at:], readPreamble)
 		r.Preamble = append(r.Preamble, m)
 		return at + len(m.Raw), err
 	}

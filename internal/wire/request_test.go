@@ -64,8 +64,8 @@ func TestMemoEqualsPlainParse(t *testing.T) {
 			parseBothWays(t, protocol, body[:random.IntN(len(body))], memo)
 		}
 	}
-	if accepted != 3000 {
-		t.Errorf("accepted %d of 3000 valid requests", accepted)
+	if want := 1500 * len(protocols.All); accepted != want {
+		t.Errorf("accepted %d of %d valid requests", accepted, want)
 	}
 }
 

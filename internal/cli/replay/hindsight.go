@@ -3,11 +3,13 @@ package replay
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/sim/promptcache"
+	"github.com/stateproxy/stateproxy/internal/step/fold"
 	"github.com/stateproxy/stateproxy/skills"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
@@ -34,6 +36,8 @@ type planner struct {
 	// stages[0] has no fold, and stages[i] follows call first+i-1.
 	stages  []stage
 	outputs []int
+	// lines[n] is the size of exchange n's line in a fold's index.
+	lines []int
 }
 
 func newPlanner(run *Run, options Options) (*planner, error) {
@@ -42,10 +46,17 @@ func newPlanner(run *Run, options Options) (*planner, error) {
 		return nil, err
 	}
 	closing := func(hasNotes bool) int {
-		fold := contract.Fold{Instructions: skill.Instructions(skill.Initial), State: skill.Initial, MaxBytes: skill.MaxBytes, Through: run.last()}
-		return compactor.Content{Text: fold.Closing(hasNotes)}.Tokens()
+		prompt := contract.Fold{
+			Instructions: skill.Instructions(skill.Initial), State: skill.Initial, MaxBytes: skill.MaxBytes, Through: run.last(),
+			Recall: true, UserObserves: !run.whole.HasTools, Index: []string{""},
+		}
+		return compactor.Content{Text: prompt.Closing(hasNotes)}.Tokens()
 	}
 	p := &planner{Run: run, prices: *options.Prices, stages: []stage{{after: -1, closing: closing(false)}}, outputs: make([]int, run.last()+1)}
+	p.lines = make([]int, run.last()+1)
+	for n := 1; n <= run.last(); n++ {
+		p.lines[n] = tokenize.Count(strings.Join(run.whole.Index(n, compactor.Limits{Index: 1}), "") + "\n")
+	}
 	laterClosing := closing(true)
 	for n := run.first; n <= run.last(); n++ {
 		for _, m := range run.reply(n) {
@@ -74,12 +85,16 @@ func (p *planner) extend(s *stage, n int) baseline.Usage {
 }
 
 // change is the fold that leads from one stage to the next, and the first call after it.
-func (p *planner) change(from, to *stage) (fold, call baseline.Usage) {
+func (p *planner) change(from, to *stage) (folding, call baseline.Usage) {
 	before, common := p.prompt(from, to.after), promptcache.CommonPrefix(from.notes, to.notes)
 	if _, known := to.heads[common]; !known {
 		to.heads[common] = tokenize.Count(to.notes[:common])
 	}
-	return usageOf(before+from.closing, before, foldTokens),
+	closing := from.closing
+	for _, n := range fold.Numbered(max(from.after, 0), to.after) {
+		closing += p.lines[n]
+	}
+	return usageOf(before+closing, before, foldTokens),
 		usageOf(p.prompt(to, to.after+1), p.whole.ProcedureTokens()+to.heads[common], p.outputs[to.after+1])
 }
 

@@ -94,7 +94,6 @@ func TestErrorsNameTheFileAndLine(t *testing.T) {
 		"{\n\"messages\":[]}":                   ":2: expected an array with at least one message",
 		`[{"role":"human","content":"hi"}]`:     ":1: a message must be an object",
 		`[{"role":"assistant","content":"hi"}]`: ":1: the conversation opens with a reply",
-		"[" + user + ",\n" + `{"role":"assistant","content":[{"type":"tool_use"}]}]`: ":2: a tool_use block",
 		`{"messages":[` + user + "],\n" + `"recorded_usage":{"prompt":[900000000]}}`: ":2: a first prompt of 900000000",
 	} {
 		path := save(t, "bad.json", []byte(text))

@@ -15,7 +15,7 @@ import (
 )
 
 // eager folds the small sample.
-var eager = Options{Prices: &baseline.Prices{Read: 0.5, Write: 1, Output: 4}, Keep: 3, FoldAfter: 500}
+var eager = Options{Prices: &baseline.Prices{Read: 0.5, Write: 1, Output: 4}, Keep: 3, FoldAfter: 3000}
 
 func near(a, b, share float64) bool { return math.Abs(a-b) <= share*b }
 

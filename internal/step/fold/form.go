@@ -76,14 +76,21 @@ func (j *Job) prompt(state lineage.State, through int) contract.Fold {
 	}
 }
 
-// index numbers the exchanges after watermark, evenly spaced and ending with the last.
-func (j *Job) index(watermark int) (lines []string) {
-	request := j.Input.Request
-	stride := (request.Len()-watermark-1)/indexLines + 1
-	for n := request.Len(); n > watermark; n -= stride {
-		lines = append(lines, request.Index(n, compactor.Limits{Index: 1})...)
+// Numbered lists the exchanges that a cached fold names: those after watermark,
+// evenly spaced and ending with the last.
+func Numbered(watermark, last int) (exchanges []int) {
+	stride := (last-watermark-1)/indexLines + 1
+	for n := last; n > watermark; n -= stride {
+		exchanges = append(exchanges, n)
 	}
-	slices.Reverse(lines)
+	slices.Reverse(exchanges)
+	return exchanges
+}
+
+func (j *Job) index(watermark int) (lines []string) {
+	for _, n := range Numbered(watermark, j.Input.Request.Len()) {
+		lines = append(lines, j.Input.Request.Index(n, compactor.Limits{Index: 1})...)
+	}
 	return lines
 }
 
