@@ -41,6 +41,8 @@ type Call struct {
 	Model   string    `json:"model,omitzero"`
 	Skill   string    `json:"skill,omitzero"`
 	Mode    string    `json:"mode,omitzero"`
+	// Parent is the session that started this one, if it is a subagent's.
+	Parent string `json:"parent,omitzero"`
 	// Arm is empty outside an experiment, and where the caller forced a mode.
 	Arm     string `json:"arm,omitzero"`
 	TraceID string `json:"trace_id,omitzero"`

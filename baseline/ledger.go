@@ -46,6 +46,8 @@ type Query struct {
 	// model, route or skill. Matches are ordered by the matching text, and then
 	// by the latest start.
 	Search string
+	// Parent, if set, asks for that session's subagents instead, latest start first.
+	Parent string
 	// Cursor is the Next of the page before.
 	Cursor string
 	// Limit defaults to 25 and is at most 1,000.

@@ -1,6 +1,7 @@
 package baseline
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -9,6 +10,8 @@ import (
 // callers and are not to be trusted.
 type Session struct {
 	ID string `json:"id"`
+	// Parent is the session that started this one, if it is a subagent's.
+	Parent string `json:"parent,omitzero"`
 	// These are those of the latest step, which was at Stepped. A side request,
 	// such as one for a title, has no history and does not count once the
 	// session has some.
@@ -53,6 +56,7 @@ func (s *Session) Count(c *Call) {
 	if c.Time.After(s.Last) {
 		s.Last = c.Time
 	}
+	s.Parent = cmp.Or(s.Parent, c.Parent)
 	s.Long = s.Long || c.Long
 	s.keepTraceID(c.TraceID)
 	switch {

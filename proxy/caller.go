@@ -9,13 +9,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/stateproxy/stateproxy/internal/step/downstream"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/skills"
 )
 
@@ -27,74 +26,120 @@ const (
 	headerRoute   = headerPrefix + "Route"
 	headerToken   = headerPrefix + "Token"
 	headerVia     = headerPrefix + "Via"
-
-	maxSessionName = 200
 )
 
-var (
-	credentialHeaders = []string{"Authorization", "Api-Key", "X-Api-Key", "X-Goog-Api-Key"}
-	// conversationHeaders are how opencode, Codex, pi and Qwen Code name one conversation.
-	conversationHeaders = []string{"Thread-Id", "X-Opencode-Session-Id", "X-Session-Id", "Session-Id", "Session_id"}
-)
+var credentialHeaders = []string{"Authorization", "Api-Key", "X-Api-Key", "X-Goog-Api-Key"}
 
 // caller is who sent a request, and what they asked of the proxy.
 type caller struct {
-	route *route
-	skill *skills.Skill
-	mode  Mode
-	// forced is set where the request itself chose the mode.
-	forced bool
-
-	// name is the session that the caller named to the proxy, and conversation
-	// the header that proves a request to belong to one conversation.
-	name, conversation string
-	tenant             string
-	secrets            []string
+	naming
+	tenant  string
+	secrets []string
+	// keyVendor issued the caller's key, if the key shows it.
+	keyVendor *provider.Vendor
 
 	endpoint    wire.Endpoint
 	path, query string
-	// header is what the upstream is sent.
+	// protocol is the name that routes are matched by. Other paths than a model call's may have one too.
+	protocol   string
+	callsModel bool
+	// askedSkill and askedMode are the request's own choices, if it made any.
+	askedSkill string
+	askedMode  Mode
+
+	// The rest is set by settle. route is nil until then.
+	route *route
+	skill *skills.Skill
+	mode  Mode
+	// base and header are the upstream's base URL, and what it is sent.
+	base   *url.URL
 	header http.Header
 }
 
 // identify reads the proxy's own headers, or the same settings from a
-// /with/name=value,… prefix. Headers win.
-func (p *Proxy) identify(r *http.Request, endpoint wire.Endpoint) (*caller, *wire.Problem) {
-	c := &caller{endpoint: endpoint, query: r.URL.RawQuery}
+// /with/name=value,… prefix. Headers win. called is nil on a path that is no
+// protocol's. The route is left open only where the body's model decides it.
+func (p *Proxy) identify(r *http.Request, called wire.Protocol) (*caller, *wire.Problem) {
+	c := &caller{endpoint: endpointFor(r, called), query: r.URL.RawQuery, callsModel: called != nil && r.Method == http.MethodPost}
 	settings, fault := c.readPath(r.URL)
 	if fault != nil {
 		return nil, fault
 	}
+	c.protocol = protocolOf(called, c.path, provider.ProtocolInHeader(r.Header))
 	c.tenant, c.secrets = tenantOf(r, p.config.TenantHeader)
 	if fault = p.admit(r, c.secrets); fault != nil {
 		return nil, fault
 	}
-	name := cmp.Or(r.Header.Get(headerRoute), settings["route"], defaultRoute)
-	if c.route = p.routes[name]; c.route == nil {
-		return nil, badRequest("unknown_route", "There is no route %q. Name one of these with %s: %s.",
-			name, headerRoute, strings.Join(slices.Sorted(maps.Keys(p.routes)), ", "))
+	for _, secret := range c.secrets {
+		if vendor := provider.VendorOfKey(secret); vendor != nil && !p.isClientToken(secret) {
+			c.keyVendor = vendor
+		}
 	}
-	// A web page must not be able to spend a key that the proxy holds.
-	if c.route.UpstreamKey != "" && len(p.config.ClientTokens) == 0 && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "") {
-		return nil, wire.NewProblem(http.StatusForbidden, "browser_request", "This proxy holds the provider's key, so it serves browsers only with --client-token.")
-	}
-	var err error
-	if c.skill, err = p.config.Skills.Get(cmp.Or(r.Header.Get(headerSkill), settings["skill"], c.route.Skill)); err != nil {
-		return nil, badRequest("unknown_skill", "%v", err)
-	}
-	asked := Mode(cmp.Or(r.Header.Get(headerMode), settings["mode"]))
-	if err := asked.check(); err != nil {
+	c.askedSkill = cmp.Or(r.Header.Get(headerSkill), settings["skill"])
+	c.askedMode = Mode(cmp.Or(r.Header.Get(headerMode), settings["mode"]))
+	if err := c.askedMode.check(); err != nil {
 		return nil, badRequest("unknown_mode", "%v", err)
 	}
-	c.mode, c.forced = cmp.Or(asked, c.route.Mode, Mode(c.skill.Mode), ModeAuto), asked != ""
-	if fault = c.readSession(r.Header, settings["session"]); fault != nil {
+	if c.naming, fault = readNaming(r.Header, settings["session"]); fault != nil {
 		return nil, fault
 	}
-	c.header = p.upstreamHeader(r.Header, c.route, endpoint)
-	if c.route.UpstreamKey != "" {
-		c.secrets = append(c.secrets, c.route.UpstreamKey)
+	switch name := cmp.Or(r.Header.Get(headerRoute), settings["route"]); {
+	case name != "" && p.routes[name] == nil:
+		return nil, badRequest("unknown_route", "There is no route %q. Name one of these with %s: %s.", name, headerRoute, p.routeNames())
+	case name != "":
+		return c, p.settle(r, c, p.routes[name])
+	case c.mayNameModel(r) && p.rules.needModel(cmp.Or(c.protocol, protocols.Default.Name())):
+		return c, nil
 	}
-	return c, nil
+	return c, p.settleByModel(r, c, "")
+}
+
+// endpointFor is the protocol that gives a request's errors their shape, and a held key its header.
+func endpointFor(r *http.Request, called wire.Protocol) wire.Endpoint {
+	if called != nil {
+		return called
+	}
+	return cmp.Or(protocols.Named(protocolOf(nil, r.URL.Path, provider.ProtocolInHeader(r.Header))), protocols.Default)
+}
+
+// mayNameModel is false of an upload, which is streamed through and never held.
+func (c *caller) mayNameModel(r *http.Request) bool {
+	return c.callsModel || r.Method == http.MethodPost && strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "json")
+}
+
+// settleByModel chooses the route, if that is still open. inBody is the model that the body names, or "".
+func (p *Proxy) settleByModel(r *http.Request, c *caller, inBody string) *wire.Problem {
+	if c.route != nil {
+		return nil
+	}
+	chosen, fault := p.chooseRoute(c, cmp.Or(inBody, provider.ModelInPath(c.path)))
+	if fault != nil {
+		return fault
+	}
+	return p.settle(r, c, chosen)
+}
+
+// settle fills in all that depends on the route.
+func (p *Proxy) settle(r *http.Request, c *caller, to *route) *wire.Problem {
+	c.route = to
+	// A web page must not be able to spend a key that the proxy holds.
+	if to.UpstreamKey != "" && len(p.config.ClientTokens) == 0 && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "") {
+		return wire.NewProblem(http.StatusForbidden, "browser_request", "This proxy holds the provider's key, so it serves browsers only with --client-token.")
+	}
+	if fault := c.checkVendor(); fault != nil {
+		return fault
+	}
+	var err error
+	if c.skill, err = p.config.Skills.Get(cmp.Or(c.askedSkill, to.Skill)); err != nil {
+		return badRequest("unknown_skill", "%v", err)
+	}
+	c.mode = cmp.Or(c.askedMode, to.Mode, Mode(c.skill.Mode), ModeAuto)
+	c.base = provider.VersionedBase(to.upstream, c.protocol)
+	c.header = p.upstreamHeader(r.Header, to, c.endpoint)
+	if to.UpstreamKey != "" {
+		c.secrets = append(c.secrets, to.UpstreamKey)
+	}
+	return nil
 }
 
 func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *wire.Problem) {
@@ -119,23 +164,6 @@ func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *wire.P
 		return nil, badRequest("bad_path", `The path must not contain "..".`)
 	}
 	return settings, nil
-}
-
-func (c *caller) readSession(header http.Header, fromURL string) *wire.Problem {
-	c.conversation = header.Get(headerSession)
-	if c.name = cmp.Or(c.conversation, fromURL); c.name != "" && !printableName(c.name) {
-		return badRequest("bad_session", "A session's name is at most %d bytes of printable text.", maxSessionName)
-	}
-	for _, name := range conversationHeaders {
-		if value := header.Get(name); c.conversation == "" && printableName(value) {
-			c.conversation = value
-		}
-	}
-	return nil
-}
-
-func printableName(name string) bool {
-	return len(name) <= maxSessionName && utf8.ValidString(name) && !strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
 // tenantOf returns who a request is from, and the credentials that it holds.

@@ -32,6 +32,8 @@ type Route struct {
 	Upstream string
 	// UpstreamKey, if set, replaces the caller's credential.
 	UpstreamKey string
+	// Match, if not empty, draws requests that name no route to this one.
+	Match Match
 	// Mode defaults to the skill's, and then to ModeAuto.
 	Mode Mode
 	// Skill names a skill in Config.Skills, and any instruction-only skills to
@@ -67,11 +69,21 @@ type Route struct {
 	MaxObservation int
 }
 
+// Match selects requests. One must fit each list that is not empty. Among the
+// routes that fit, the longest model pattern wins (not counting "*"), then one
+// without "*", then a route that lists protocols, then the first name.
+type Match struct {
+	// Protocols are "chat", "responses" and "messages".
+	Protocols []string
+	// Models are names in any letter case, in which "*" stands for any text.
+	Models []string
+}
+
 // Config configures a Proxy. Only an upstream is required.
 type Config struct {
-	// Route serves requests that name no route. It is called "default".
+	// Route serves requests that name no route and match none. It is called "default".
 	Route
-	// Routes are chosen by X-Stateproxy-Route. They inherit nothing from Route.
+	// Routes are chosen by X-Stateproxy-Route or by their Match. They inherit nothing from Route.
 	Routes map[string]Route
 
 	// Store defaults to memory. While it fails, memory stands in.

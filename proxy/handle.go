@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"log/slog"
@@ -26,13 +27,13 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	protocol, side := protocols.ForCall(r.URL.Path)
 	if problem := p.dispatch(w, r, protocol, side); problem != nil {
 		p.log.Warn("refused a request: "+problem.Code, "status", problem.Status, "detail", problem.Message)
-		problem.Write(w, cmp.Or(protocol, protocols.Default))
+		problem.Write(w, endpointFor(r, protocol))
 	}
 }
 
 func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.Protocol, side wire.Side) *wire.Problem {
 	start := time.Now()
-	c, fault := p.identify(r, cmp.Or(protocol, protocols.Default))
+	c, fault := p.identify(r, protocol)
 	if fault != nil {
 		return fault
 	}
@@ -42,7 +43,9 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 		return wire.NewProblem(http.StatusUpgradeRequired, "websocket_unsupported", "WebSockets are not supported. Send the request over HTTP.")
 	case r.ContentLength > p.config.MaxBody:
 		return p.bodies.TooLarge()
-	case protocol == nil || r.Method != http.MethodPost:
+	case !c.callsModel && c.route == nil:
+		return p.forwardByModel(w, r, c)
+	case !c.callsModel:
 		r.Body = http.MaxBytesReader(w, r.Body, p.config.MaxBody)
 		p.forward(w, r, c, plan.ReasonOtherPath, func(int) {})
 		return nil
@@ -66,6 +69,14 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	case errors.Is(err, rawjson.ErrTooDeep) || errors.Is(err, wire.ErrTooManyMessages):
 		return badRequest("request_too_complex", "%v.", err)
 	case err != nil:
+		fault = p.settleByModel(r, c, modelIn(plain))
+	default:
+		fault = p.settleByModel(r, c, request.Model)
+	}
+	switch {
+	case fault != nil:
+		return fault
+	case err != nil:
 		p.forwardUnread(w, r, c, sent, side)
 	default:
 		request.Compacts = request.Compacts || side.NewHistory != ""
@@ -76,9 +87,42 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	return nil
 }
 
+// forwardByModel passes on a request that is no step, such as one for embeddings, by the route of its model.
+func (p *Proxy) forwardByModel(w http.ResponseWriter, r *http.Request, c *caller) *wire.Problem {
+	sent, fault := p.bodies.Read(w, r)
+	if fault != nil {
+		return fault
+	}
+	defer sent.Release()
+	plain, err := p.bodies.Decode(sent, r.Header.Get("Content-Encoding"))
+	if fault, ok := errors.AsType[*wire.Problem](err); ok {
+		return fault
+	}
+	var model string
+	if err == nil {
+		defer plain.Release()
+		model = modelIn(plain)
+	}
+	if fault := p.settleByModel(r, c, model); fault != nil {
+		return fault
+	}
+	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil
+	defer func() { _ = r.Body.Close() }()
+	p.forward(w, r, c, plan.ReasonOtherPath, func(int) {})
+	return nil
+}
+
+// modelIn reads the model from a body that no protocol has parsed. plain is nil if it could not be decoded.
+func modelIn(plain *body.Body) string {
+	if plain == nil || !rawjson.Valid(plain.Bytes()) {
+		return ""
+	}
+	return rawjson.Text(bytes.TrimSpace(plain.Bytes()), "model")
+}
+
 func (p *Proxy) upstreamFor(c *caller) upstream.Client {
 	tracer := genai.Tracer{Spans: p.config.Tracer, Upstream: c.route.upstream}
-	return upstream.Client{Transport: p.config.Transport, Base: c.route.upstream, Path: c.path, Query: c.query, Header: c.header, Tracer: tracer}
+	return upstream.Client{Transport: p.config.Transport, Base: c.base, Path: c.path, Query: c.query, Header: c.header, Tracer: tracer}
 }
 
 func badRequest(code, format string, args ...any) *wire.Problem {
@@ -90,7 +134,7 @@ func badRequest(code, format string, args ...any) *wire.Problem {
 func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, side wire.Side) {
 	const why = plan.ReasonUnreadable
 	row := baseline.Call{
-		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
+		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Parent: c.parent, Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
 		Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
 	}
 	w.Header().Set(headerSession, row.Session)
@@ -117,10 +161,10 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why p
 					c.header[name] = values
 				}
 			}
-			pr.Out.URL, pr.Out.Host, pr.Out.Header = upstream.Target(c.route.upstream, c.path, c.query), "", c.header
+			pr.Out.URL, pr.Out.Host, pr.Out.Header = upstream.Target(c.base, c.path, c.query), "", c.header
 			// An escaped slash, as in the name of a model, has to stay escaped.
 			if escaped := r.URL.RawPath; escaped != "" && r.URL.Path == c.path {
-				pr.Out.URL.RawPath = upstream.Target(c.route.upstream, escaped, "").Path
+				pr.Out.URL.RawPath = upstream.Target(c.base, escaped, "").Path
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {

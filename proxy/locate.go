@@ -46,7 +46,7 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 		NoRecall: route.NoRecall, RecallTokens: route.RecallTokens, Notes: p.notes,
 	}
 	s.book = ledger.Book{Queue: p.ledger, Tracer: arrived.upstream.Tracer, RoutePrices: route.Prices, Models: route.configured}
-	s.book.Common = baseline.Call{Session: id, Arm: arm, Route: route.name, Model: model, Skill: c.skill.Name, Mode: string(mode)}
+	s.book.Common = baseline.Call{Session: id, Parent: c.parent, Arm: arm, Route: route.name, Model: model, Skill: c.skill.Name, Mode: string(mode)}
 	if traceID.IsValid() {
 		s.book.Common.TraceID = traceID.String()
 	}
@@ -92,12 +92,12 @@ func (c *caller) history(request *wire.Request) *lineage.Conversation {
 }
 
 // chooseArm derives a new session's arm from its id, so that replicas agree on
-// a named session without asking each other.
+// a named session without asking each other. A subagent draws as its parent does.
 func (c *caller) chooseArm(id string, found *lineage.Found) (arm string, mode Mode) {
-	if c.route.AB == nil || c.forced || c.mode == ModeOff {
+	if c.route.AB == nil || c.askedMode != "" || c.mode == ModeOff {
 		return "", c.mode
 	}
-	draw := session.Sum("arm", id)
+	draw := session.Sum("arm", cmp.Or(c.parent, id))
 	on := int(binary.BigEndian.Uint32(draw[:])%100) < *c.route.AB
 	if found.Session == id && found.Arm != "" {
 		on = found.Arm != baseline.ArmOff

@@ -39,6 +39,7 @@ import (
 type Proxy struct {
 	config Config
 	routes map[string]*route
+	rules  rules
 	router chi.Router
 	log    *slog.Logger
 	// id marks this process's upstream requests, to catch them if they come back.
@@ -95,7 +96,7 @@ func New(config Config) (*Proxy, error) {
 		}
 	}
 	p := &Proxy{
-		config: config, routes: routes, router: chi.NewRouter(), log: config.Logger, id: rand.Text()[:12],
+		config: config, routes: routes, rules: newRules(routes), router: chi.NewRouter(), log: config.Logger, id: rand.Text()[:12],
 		tracker: lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
 		ledger:  ledger.NewQueue(config.Ledger, config.OnCall, config.Logger),
 		bodies:  &body.Budget{MaxBody: config.MaxBody, MaxInFlight: config.MaxInFlight},

@@ -29,7 +29,9 @@ type route struct {
 	Route
 	name     string
 	upstream *url.URL
-	models   provider.Models
+	// vendor is set where upstream is a vendor's own API.
+	vendor *provider.Vendor
+	models provider.Models
 	// configured is Route.Models, indexed.
 	configured tariff.Settings
 }
@@ -67,6 +69,10 @@ func newRoute(name string, settings Route, config Config) (*route, error) {
 	if err != nil {
 		return nil, err
 	}
+	vendor := provider.VendorOfHost(upstream.Hostname())
+	if issuer := provider.VendorOfKey(settings.UpstreamKey); vendor != nil && issuer != nil && issuer != vendor {
+		return nil, fmt.Errorf("upstream-key is a key of %s's, but the upstream is %s's API; use --upstream %s", issuer.Name, vendor.Name, issuer.BaseURL)
+	}
 	if err := settings.check(); err != nil {
 		return nil, err
 	}
@@ -80,7 +86,7 @@ func newRoute(name string, settings Route, config Config) (*route, error) {
 	settings.FoldAfter = cmp.Or(settings.FoldAfter, defaultFoldAfter)
 	settings.FoldTimeout = cmp.Or(settings.FoldTimeout, defaultFoldTimeout)
 	settings.RecallTokens = cmp.Or(settings.RecallTokens, defaultRecallTokens)
-	return &route{Route: settings, name: name, upstream: upstream, models: provider.NewModels(), configured: configured}, nil
+	return &route{Route: settings, name: name, upstream: upstream, vendor: vendor, models: provider.NewModels(), configured: configured}, nil
 }
 
 func parseUpstream(text string) (*url.URL, error) {
@@ -102,6 +108,9 @@ func parseUpstream(text string) (*url.URL, error) {
 
 func (r Route) check() error {
 	if err := r.Mode.check(); err != nil {
+		return err
+	}
+	if err := r.Match.check(); err != nil {
 		return err
 	}
 	if r.AB != nil && (*r.AB < 0 || *r.AB > 100) {

@@ -6,6 +6,7 @@ skill: ""
 # The percentage of new sessions to compact. The rest pass through, for comparison.
 ab: null
 # Named routes, as in the config file: {local: {upstream: "http://vllm:8000/v1", mode: step}}
+# One with match: {protocols: [messages], models: ["claude-*"]} takes those requests without being named.
 routes: {}
 # Prices and windows by model, as in the config file: {my-model: {context-window: 32768, prices: {input: 0.4, output: 4}}}
 models: {}

@@ -12,6 +12,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/cli/doctor"
 	"github.com/stateproxy/stateproxy/internal/cli/launch"
 	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/proxy"
 )
@@ -39,7 +40,7 @@ func doctorCommand() *cobra.Command {
 			if err := settings.Load(flags); err != nil {
 				return err
 			}
-			settings.Upstream = cmp.Or(settings.Upstream, launch.InheritedUpstream())
+			settings.Upstream = cmp.Or(settings.Upstream, launch.InheritedUpstream(provider.OpenAI))
 			if settings.UpstreamKeyFile == "" {
 				settings.UpstreamKey = cmp.Or(settings.UpstreamKey, os.Getenv("OPENAI_API_KEY"))
 			}

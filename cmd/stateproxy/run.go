@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -15,8 +14,6 @@ import (
 	"github.com/stateproxy/stateproxy/internal/server/config"
 )
 
-const openAIBaseURL = "https://api.openai.com/v1"
-
 func runCommand() *cobra.Command {
 	settings := config.New()
 	settings.Listen, settings.AdminListen, settings.ShutdownTimeout = "127.0.0.1:0", "off", 5*time.Second
@@ -26,14 +23,15 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- AGENT [ARGS...]",
 		Short: "Run an agent behind a private proxy, and print what it saved",
-		Long: "Run an agent behind a private proxy, and print what it saved. The upstream defaults to\n" +
-			"OPENAI_BASE_URL, and then to " + openAIBaseURL + ". The exit code is the agent's.",
-		Example: "  stateproxy run -- python agent.py\n  stateproxy run --mode step -- codex exec 'fix the tests'",
+		Long: "Run an agent behind a private proxy, and print what it saved. Without --upstream, requests go\n" +
+			"where they would have: to OPENAI_BASE_URL or ANTHROPIC_BASE_URL, or else to that vendor's own API.\n" +
+			"The exit code is the agent's.",
+		Example: "  stateproxy run -- python agent.py\n  stateproxy run -- claude\n  stateproxy run --mode step -- codex exec 'fix the tests'",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name the agent to run, as in: stateproxy run -- python agent.py")
 			}
-			if err := loadRunSettings(settings, flags, options); err != nil {
+			if err := loadRunSettings(settings, flags); err != nil {
 				return err
 			}
 			agent := exec.Command(args[0], args[1:]...)
@@ -68,19 +66,8 @@ func runCommand() *cobra.Command {
 	return cmd
 }
 
-func loadRunSettings(settings *config.Settings, flags *pflag.FlagSet, options launch.Options) error {
+func loadRunSettings(settings *config.Settings, flags *pflag.FlagSet) error {
 	// Addresses in the environment or the file are a server's, and two runs could not share them.
 	flags.Lookup("listen").Changed, flags.Lookup("admin-listen").Changed = true, true
-	if err := settings.Load(flags); err != nil {
-		return err
-	}
-	if _, routed := settings.Routes["default"]; routed || settings.Upstream != "" {
-		return nil
-	}
-	// One provider's key must never be sent to another.
-	if options.Provider != launch.DefaultProvider {
-		return errors.New("--agent-provider needs --upstream, set to that provider's base URL")
-	}
-	settings.Upstream = cmp.Or(launch.InheritedUpstream(), openAIBaseURL)
-	return nil
+	return settings.Load(flags)
 }

@@ -21,8 +21,12 @@ import (
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
-// TestMain, given the argument ask, is an agent that makes one call.
+// TestMain, given the argument ask or post, is an agent that makes one call.
 func TestMain(m *testing.M) {
+	if len(os.Args) > 2 && os.Args[1] == "post" {
+		post(os.Args[2:])
+		return
+	}
 	if len(os.Args) == 2 && os.Args[1] == "ask" {
 		response, err := http.Post(os.Getenv("OPENAI_BASE_URL")+"/chat/completions", "application/json",
 			strings.NewReader(`{"model":"m","messages":[{"role":"user","content":"Hi."}]}`))

@@ -28,6 +28,8 @@ type Service struct {
 type Summary struct {
 	*baseline.Session
 	Savings baseline.Savings `json:"savings"`
+	// Depth, in a list, is how many of its ancestors stand above it.
+	Depth int `json:"depth,omitzero"`
 }
 
 // List is a page of summaries.
@@ -48,9 +50,11 @@ type Detail struct {
 	// Revision changes with each step and each edit.
 	Revision string          `json:"revision,omitzero"`
 	Calls    []baseline.Call `json:"calls"`
+	// Children are its subagents' sessions, whose figures are not in its own.
+	Children []Summary `json:"children,omitempty"`
 }
 
-func summarise(s *baseline.Session) Summary { return Summary{s, s.Totals.Savings()} }
+func summarise(s *baseline.Session) Summary { return Summary{Session: s, Savings: s.Totals.Savings()} }
 
 // List returns one page.
 func (s Service) List(ctx context.Context, query baseline.Query) (List, error) {
@@ -59,6 +63,7 @@ func (s Service) List(ctx context.Context, query baseline.Query) (List, error) {
 	for i, found := range page.Sessions {
 		list.Sessions[i] = summarise(found)
 	}
+	list.Sessions = nest(list.Sessions)
 	return list, err
 }
 
@@ -76,12 +81,14 @@ func (s Service) Gather(ctx context.Context, search string, limit int) (List, er
 			return nil
 		})
 		slices.SortStableFunc(all.Sessions, func(a, b Summary) int { return b.Last.Compare(a.Last) })
+		all.Sessions = nest(all.Sessions)
 		return all, err
 	}
 	for {
 		page, err := s.List(ctx, baseline.Query{Search: search, Cursor: all.Next, Limit: limit - len(all.Sessions)})
 		all.Sessions, all.Next = append(all.Sessions, page.Sessions...), page.Next
 		if err != nil || all.Next == "" || len(all.Sessions) == limit {
+			all.Sessions = nest(all.Sessions)
 			return all, err
 		}
 	}
@@ -94,6 +101,9 @@ func (s Service) Detail(ctx context.Context, id string) (*Detail, error) {
 		return nil, err
 	}
 	detail := &Detail{Summary: summarise(summary), Calls: calls}
+	if detail.Children, err = s.children(ctx, id); err != nil {
+		return nil, err
+	}
 	current, err := s.head(ctx, summary)
 	if err == nil {
 		detail.Watermark, detail.Version, detail.Revision = current.holder.Watermark, current.holder.Version, current.revision()

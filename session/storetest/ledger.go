@@ -29,6 +29,7 @@ func TestLedger(t *testing.T, open OpenLedger) {
 		{"a row that JSON cannot hold spares its batch", time.Hour, ledgerCase.unencodable},
 		{"pages list the latest activity first", time.Hour, ledgerCase.paging},
 		{"search matches beginnings", time.Hour, ledgerCase.search},
+		{"a parent's subagents can be listed", time.Hour, ledgerCase.subagents},
 		{"Each visits sessions that change meanwhile", time.Hour, ledgerCase.each},
 		{"an outcome outlasts later rows", time.Hour, ledgerCase.outcome},
 		{"any text names one session, until it is forgotten", time.Hour, ledgerCase.forgetting},
@@ -281,4 +282,24 @@ func (c ledgerCase) expiry() {
 		}
 	}
 	c.Error("a session that has expired cannot be begun again")
+}
+
+func (c ledgerCase) subagents() {
+	for i, parent := range []string{"a b", "a b", "a", "a bc", ""} {
+		row := step(fmt.Sprint("child", i), i)
+		row.Parent = parent
+		c.add(row, step(row.Session, 10+i))
+	}
+	query := baseline.Query{Parent: "a b", Limit: 1}
+	for _, want := range []string{"child1", "child0"} {
+		page, err := c.ledger.Sessions(c.Context(), query)
+		must(c, err)
+		if len(page.Sessions) != 1 || page.Sessions[0].ID != want || page.Sessions[0].Parent != query.Parent {
+			c.Fatalf("want %s, got %+v", want, page.Sessions)
+		}
+		query.Cursor = page.Next
+	}
+	if query.Cursor != "" {
+		c.Error("another parent's subagents follow")
+	}
 }

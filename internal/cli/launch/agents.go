@@ -17,22 +17,21 @@ import (
 // DefaultProvider is what opencode, Codex and pi call their OpenAI provider.
 const DefaultProvider = "openai"
 
-// InheritedUpstream is the base URL that the agent would have used, or "".
-func InheritedUpstream() string {
-	return cmp.Or(os.Getenv("OPENAI_BASE_URL"), os.Getenv("OPENAI_API_BASE"))
+func programName(cmd *exec.Cmd) string {
+	program := strings.ToLower(filepath.Base(cmd.Args[0]))
+	return strings.TrimSuffix(program, filepath.Ext(program))
 }
 
-// redirect points cmd at baseURL. Files that this needs go in the folder scratch.
-func redirect(cmd *exec.Cmd, baseURL, provider, scratch string) error {
-	cmd.Env = append(os.Environ(), "OPENAI_BASE_URL="+baseURL)
+// redirect points cmd at the proxy. Files that this needs go in the folder scratch.
+func redirect(cmd *exec.Cmd, baseURL, anthropicURL, provider, scratch string) error {
+	cmd.Env = append(os.Environ(), "OPENAI_BASE_URL="+baseURL, "ANTHROPIC_BASE_URL="+anthropicURL)
 	// LangChain prefers this older name.
 	if os.Getenv("OPENAI_API_BASE") != "" {
 		cmd.Env = append(cmd.Env, "OPENAI_API_BASE="+baseURL)
 	}
 	cmd.Env = append(cmd.Env, bypassWebProxy(baseURL)...)
 
-	program := strings.ToLower(filepath.Base(cmd.Args[0]))
-	switch strings.TrimSuffix(program, filepath.Ext(program)) {
+	switch programName(cmd) {
 	case "opencode":
 		content, err := opencodeConfig(os.Getenv("OPENCODE_CONFIG_CONTENT"), baseURL, provider)
 		cmd.Env = append(cmd.Env, "OPENCODE_CONFIG_CONTENT="+content)

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/cli/report"
 	"github.com/stateproxy/stateproxy/internal/server"
 	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -38,6 +40,14 @@ type Result struct {
 	Savings  baseline.Savings `json:"savings"`
 	Log      string           `json:"log"`
 	Warnings []string         `json:"warnings"`
+	Uncut    []Uncut          `json:"uncut"`
+}
+
+// Uncut counts the steps that passed through for one reason.
+type Uncut struct {
+	Reason string `json:"reason"`
+	Words  string `json:"words"`
+	Steps  int64  `json:"steps"`
 }
 
 // recordTimeout bounds the last writes to a store that may be down.
@@ -46,6 +56,10 @@ const recordTimeout = 5 * time.Second
 // Run starts a proxy, runs agent against it, and records the exit code as the
 // outcome of the sessions that it saw.
 func Run(ctx context.Context, settings *config.Settings, options Options, agent *exec.Cmd) (*Result, error) {
+	anthropicPath, err := chooseUpstreams(settings, options.Provider, programName(agent))
+	if err != nil {
+		return nil, err
+	}
 	logFile, err := openLog(options.LogFile, settings.TTL)
 	if err != nil {
 		return nil, err
@@ -59,7 +73,7 @@ func Run(ctx context.Context, settings *config.Settings, options Options, agent 
 	}
 	defer os.RemoveAll(scratch)
 
-	seen := tally{sessions: map[string]bool{}}
+	seen := tally{sessions: map[string]string{}}
 	s, err := server.Start(settings, log, seen.watch)
 	if err != nil {
 		return nil, err
@@ -68,7 +82,7 @@ func Run(ctx context.Context, settings *config.Settings, options Options, agent 
 	signals := catchSignals()
 	defer signal.Stop(signals)
 	result := &Result{Log: logFile.Name()}
-	if err = redirect(agent, s.URL+"/v1", options.Provider, scratch); err == nil {
+	if err = redirect(agent, s.URL+"/v1", s.URL+anthropicPath, options.Provider, scratch); err == nil {
 		result.ExitCode, err = supervise(agent, signals)
 	}
 
@@ -90,16 +104,35 @@ func Run(ctx context.Context, settings *config.Settings, options Options, agent 
 	}
 	result.Sessions, result.Totals = seen.read()
 	if result.Savings = result.Totals.Savings(); result.Totals.Steps == 0 {
-		result.Warnings = append(result.Warnings, "no model request reached the proxy. The agent may ignore OPENAI_BASE_URL, "+
-			"or use a provider of its own settings; in opencode, Codex and pi, name that one with --agent-provider")
+		result.Warnings = append(result.Warnings, "no model request reached the proxy. "+whyUnreached(programName(agent)))
 	}
+	result.Uncut = uncutSteps(result.Totals.Passthrough)
 	return result, err
+}
+
+func whyUnreached(program string) string {
+	if program == "claude" {
+		return "If Claude Code's settings.json sets ANTHROPIC_BASE_URL under env, that outranks the proxy's address: " +
+			"remove it there, and give it as --upstream. Bedrock and Vertex are not redirected"
+	}
+	return "The agent may ignore OPENAI_BASE_URL and ANTHROPIC_BASE_URL, or use a provider of its own settings; " +
+		"in opencode, Codex and pi, name that one with --agent-provider"
+}
+
+// uncutSteps puts the commonest reason first.
+func uncutSteps(byReason map[string]int64) []Uncut {
+	var all []Uncut
+	for reason, steps := range byReason {
+		all = append(all, Uncut{Reason: reason, Words: cmp.Or(plan.Reason(reason).Words(), reason), Steps: steps})
+	}
+	slices.SortFunc(all, func(a, b Uncut) int { return cmp.Or(cmp.Compare(b.Steps, a.Steps), cmp.Compare(a.Reason, b.Reason)) })
+	return all
 }
 
 func recordOutcome(ctx context.Context, s *server.Server, seen *tally, success bool) error {
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
-	sessions, _ := seen.read()
+	sessions := seen.tasks()
 	if err := s.Proxy.Sync(ctx); err != nil {
 		return err
 	}
@@ -112,8 +145,9 @@ func recordOutcome(ctx context.Context, s *server.Server, seen *tally, success b
 
 // tally counts this run's calls alone. The ledger has a resumed session's earlier ones too.
 type tally struct {
-	mu       sync.Mutex
-	sessions map[string]bool
+	mu sync.Mutex
+	// sessions has each session's parent, or "".
+	sessions map[string]string
 	totals   baseline.Totals
 }
 
@@ -125,7 +159,7 @@ func (t *tally) watch(c *proxy.Config) {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.sessions[call.Session] = true
+		t.sessions[call.Session] = call.Parent
 		t.totals.Count(&call)
 	}
 }
@@ -135,6 +169,18 @@ func (t *tally) read() (sessions []string, totals baseline.Totals) {
 	defer t.mu.Unlock()
 	totals.Add(&t.totals)
 	return slices.Sorted(maps.Keys(t.sessions)), totals
+}
+
+// tasks leaves out subagents, or an experiment would count one exit code several times.
+func (t *tally) tasks() (sessions []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for id, parent := range t.sessions {
+		if _, seen := t.sessions[parent]; !seen {
+			sessions = append(sessions, id)
+		}
+	}
+	return sessions
 }
 
 // Write prints the result for a person.
@@ -151,5 +197,9 @@ func (r *Result) Write(w io.Writer) error {
 		sessions += fmt.Sprintf(" and %d more", len(r.Sessions)-listed)
 	}
 	fmt.Fprintln(w)
-	return display.Table(w, slices.Concat([][]string{{"stateproxy", sessions}}, report.TotalsRows(&r.Totals), [][]string{{"Log", r.Log}}))
+	rows := append([][]string{{"stateproxy", sessions}}, report.TotalsRows(&r.Totals)...)
+	for _, uncut := range r.Uncut {
+		rows = append(rows, []string{"Not cut", fmt.Sprintf("%d of %d steps: %s", uncut.Steps, r.Totals.Steps, uncut.Words)})
+	}
+	return display.Table(w, append(rows, []string{"Log", r.Log}))
 }

@@ -22,7 +22,7 @@ func Sessions(w io.Writer, list operator.List) error {
 	rows := [][]string{{"SESSION", "LAST ACTIVE", "MODEL", "MODE", "ARM", "STEPS", "TOKENS", "PASS-THROUGH", "SAVED", "OUTCOME"}}
 	for _, s := range list.Sessions {
 		rows = append(rows, []string{
-			s.ID, clock(s.Last), cmp.Or(s.Model, "-"), cmp.Or(s.Mode, "-"), cmp.Or(s.Arm, "-"), count(s.Totals.Steps),
+			indented(s), clock(s.Last), cmp.Or(s.Model, "-"), cmp.Or(s.Mode, "-"), cmp.Or(s.Arm, "-"), count(s.Totals.Steps),
 			count(s.Savings.SentTokens), count(s.Savings.PassthroughTokens), span(s.Savings.Share, percent), cmp.Or(outcome(s.Outcome), "-"),
 		})
 	}
@@ -33,11 +33,24 @@ func Sessions(w io.Writer, list operator.List) error {
 	return err
 }
 
+// indented marks a subagent's session, and names its parent unless that stands above it.
+func indented(s operator.Summary) string {
+	const deepest = 8
+	switch {
+	case s.Depth > 0:
+		return strings.Repeat("  ", min(s.Depth, deepest)-1) + "└ " + s.ID
+	case s.Parent != "":
+		return s.ID + " (subagent of " + s.Parent + ")"
+	}
+	return s.ID
+}
+
 // SessionsCSV writes a list in a form that 'sessions outcome --csv' reads back.
 func SessionsCSV(w io.Writer, list operator.List) error {
 	rows := [][]string{{
 		"session", "route", "model", "skill", "mode", "arm", "first", "last", "long", "steps", "calls", "errors", "repeated_actions", "latency_ms",
 		"prompt_tokens", "cached_tokens", "output_tokens", "passthrough_tokens", "cost_units", "cost_units_no_cache", "usd", "usd_no_cache", "outcome",
+		"parent",
 	}}
 	for _, s := range list.Sessions {
 		var row []string
@@ -50,7 +63,7 @@ func SessionsCSV(w io.Writer, list operator.List) error {
 			integer(t.Steps), integer(t.Calls), integer(t.Errors), integer(t.Repeated), decimal(t.LatencyMS),
 			integer(t.Usage.Prompt), integer(t.Usage.Cached), integer(t.Usage.Output), integer(s.Savings.PassthroughTokens),
 			decimal(t.Cost.Units), decimal(t.Cost.UnitsNoCache),
-			known(t.USD.Amount, t.Unpriced == 0), known(t.USD.AmountNoCache, t.Unpriced == 0), outcome(s.Outcome)))
+			known(t.USD.Amount, t.Unpriced == 0), known(t.USD.AmountNoCache, t.Unpriced == 0), outcome(s.Outcome), display.Cell(s.Parent)))
 	}
 	return display.CSV(w, rows)
 }
@@ -59,7 +72,7 @@ func SessionsCSV(w io.Writer, list operator.List) error {
 func Session(w io.Writer, d *operator.Detail) error {
 	var rows [][]string
 	for _, row := range [][]string{
-		{"Session", d.ID}, {"Active", clock(d.First) + " to " + clock(d.Last)}, {"Route", d.Route}, {"Model", d.Model},
+		{"Session", d.ID}, {"Subagent of", d.Parent}, {"Active", clock(d.First) + " to " + clock(d.Last)}, {"Route", d.Route}, {"Model", d.Model},
 		{"Skill", d.Skill}, {"Mode", d.Mode}, {"Arm", d.Arm}, {"Outcome", outcome(d.Outcome)}, {"Revision", d.Revision},
 	} {
 		if row[1] != "" {
@@ -67,6 +80,10 @@ func Session(w io.Writer, d *operator.Detail) error {
 		}
 	}
 	rows = append(rows, TotalsRows(&d.Totals)...)
+	for _, child := range d.Children {
+		figures := fmt.Sprintf("%s (steps %s, tokens %s)", child.ID, count(child.Totals.Steps), count(child.Savings.SentTokens))
+		rows = append(rows, []string{"Subagent", figures})
+	}
 	rows = append(rows, []string{"State", cmp.Or(d.StateError, fmt.Sprintf("covers %d exchanges", d.Watermark))})
 	if err := display.Table(w, rows); err != nil || d.StateError != "" {
 		return err

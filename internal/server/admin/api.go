@@ -61,7 +61,7 @@ func (a api) list(r *http.Request) (any, error) {
 	if err != nil || limit < 0 {
 		return nil, badRequest("limit must be a whole number from 1 to 1000")
 	}
-	return a.List(r.Context(), baseline.Query{Search: query.Get("q"), Cursor: query.Get("cursor"), Limit: limit})
+	return a.List(r.Context(), baseline.Query{Search: query.Get("q"), Parent: query.Get("parent"), Cursor: query.Get("cursor"), Limit: limit})
 }
 
 func (a api) session(r *http.Request) (any, error) { return a.Detail(r.Context(), sessionID(r)) }

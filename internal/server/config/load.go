@@ -107,7 +107,7 @@ func apply(flags *pflag.FlagSet, entry *ast.MappingValueNode) error {
 		if spelt := strings.ReplaceAll(strings.ToLower(key), "_", "-"); spelt != key && flags.Lookup(spelt) != nil {
 			return at(entry.Key, fmt.Errorf("unknown key %q; write %s", key, spelt))
 		}
-		return at(entry.Key, fmt.Errorf("unknown key %q; the keys are the flags of 'stateproxy serve --help', and a route takes those up to --upstream-key-file", key))
+		return at(entry.Key, fmt.Errorf("unknown key %q; the keys are the flags of 'stateproxy serve --help', and a route takes match and those up to --upstream-key-file", key))
 	}
 	values, err := valuesOf(entry.Value)
 	if err == nil && values != nil && !f.Changed {
@@ -180,7 +180,12 @@ func (s *Settings) loadRoutes(node ast.Node) error {
 		route.UpstreamKey, route.UpstreamKeyFile = "", ""
 		flags := route.flags()
 		for _, setting := range entries {
-			if err := route.apply(flags, setting); err != nil {
+			if keyOf(setting) == "match" {
+				route.Match, err = loadMatch(setting)
+			} else {
+				err = route.apply(flags, setting)
+			}
+			if err != nil {
 				return err
 			}
 		}

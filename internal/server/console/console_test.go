@@ -205,3 +205,23 @@ func TestTheDemoOpensOnItsTwoRuns(t *testing.T) {
 	b.open(sessionPage("demo-step"), fmt.Sprint("Patches up to step ", options.Steps))
 	b.photograph("demo")
 }
+
+func TestSubagentsShowUnderTheirParent(t *testing.T) {
+	s := newSite(t, scripted.Say(""), nil)
+	s.book("<i>main", baseline.Call{})
+	s.book("other", baseline.Call{})
+	s.book("child", baseline.Call{Parent: "<i>main"})
+	b := newTab(t, s.AdminURL)
+	b.do(chromedp.EmulateViewport(360, 740))
+	b.open("sessions", "subagent")
+	b.fits("sessions")
+	if got := b.text(`[...document.querySelectorAll("tbody td:first-child a")].map((a) => a.textContent)`); got != "<i>main,child,other" {
+		t.Errorf("the order is %s", got)
+	}
+	b.open("sessions?q=child", "Subagent of <i>main")
+	b.open(sessionPage("<i>main"), "Subagents")
+	b.tabTo(`table[aria-label="Subagents"] a`)
+	b.press(kb.Enter)
+	b.see("Subagent of <i>main")
+	b.lacks("Subagents")
+}

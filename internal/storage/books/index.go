@@ -21,6 +21,8 @@ import (
 const (
 	termRecent = "!"
 	termStable = "#"
+	// termParent, with a session's id after it, holds that session's subagents.
+	termParent = "$"
 	// pastPrefix sorts after every byte of an entry.
 	pastPrefix = "\x7f"
 
@@ -39,8 +41,13 @@ func indexEntries(s *baseline.Session) []string {
 	for _, term := range searchTerms(s) {
 		entries = append(entries, term+started)
 	}
+	if s.Parent != "" {
+		entries = append(entries, parentTerm(s.Parent)+started)
+	}
 	return entries
 }
+
+func parentTerm(id string) string { return termParent + url.QueryEscape(CleanID(id)) }
 
 // SessionOf returns the id of the session that an index entry points to.
 func SessionOf(entry string) string {
@@ -74,7 +81,10 @@ func age(t time.Time) string { return strconv.FormatInt(math.MaxInt64-max(t.Unix
 
 func (l ledger) Sessions(ctx context.Context, query baseline.Query) (baseline.Page, error) {
 	prefix, limit := termRecent, defaultLimit
-	if query.Search != "" {
+	switch {
+	case query.Parent != "":
+		prefix, query.Search = parentTerm(query.Parent)+" ", ""
+	case query.Search != "":
 		prefix = searchTerm(query.Search)
 	}
 	if query.Limit > 0 {

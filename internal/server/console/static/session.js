@@ -2,8 +2,9 @@ import { apiLink, get, pageLink } from "./api.js";
 import { chart, scaleFor } from "./chart.js";
 import { h } from "./dom.js";
 import { ago, count, plural } from "./format.js";
-import { badge, button, card, caveats, code, heading, name, note, outcomeBadge, savingsStats } from "./parts.js";
+import { badge, button, card, caveats, code, heading, name, note, outcomeBadge, savingsStats, table } from "./parts.js";
 import { patch, replay } from "./patches.js";
+import { sessionColumns, sessionLink } from "./sessions.js";
 import { stepDetail, stepsOf, stepText } from "./step.js";
 
 const patchesShown = 20;
@@ -16,6 +17,7 @@ export async function session(parameters, server) {
     heading(name(data.id), describe(data), button("Compare", pageLink("sessions", { pick: data.id })), button("JSON", apiLink("session", { id: data.id }))),
     savingsStats(data),
     caveats(data),
+    data.children && subagents(data.children),
     step && card("Prompt tokens by step", chart(steps, scaleFor(steps), step), stepDetail(step, steps.length), await stepText(data, step, server)),
     h("div", { class: "columns" }, state(data), patchLog(data, steps.slice(0, step?.number), parameters)),
   ];
@@ -38,7 +40,14 @@ export async function compare({ a, b }) {
 
 function describe(data) {
   const labels = ["model", "route", "skill", "mode", "arm"].filter((key) => data[key]);
-  return [labels.map((key) => badge([`${key} `, h("b", {}, name(data[key]))])), outcomeBadge(data), ` Active ${ago(data.last)}`];
+  const parent = data.parent && [". Subagent of ", sessionLink(data.parent)];
+  return [labels.map((key) => badge([`${key} `, h("b", {}, name(data[key]))])), outcomeBadge(data), ` Active ${ago(data.last)}`, parent];
+}
+
+function subagents(children) {
+  return card("Subagents",
+    note("Each has a state of its own. Their figures are not in this session's."),
+    table("Subagents", sessionColumns((child) => sessionLink(child.id)), children));
 }
 
 function state(data) {

@@ -22,14 +22,25 @@ export async function sessions({ q, cursor, pick }) {
 function list(rows, pick, here) {
   const compareLink = ({ id }) => id !== pick &&
     h("a", { href: pick ? pageLink("compare", { a: pick, b: id }) : here({ pick: id }), "aria-label": `Compare ${id}` }, "Compare");
-  return table("Sessions", [
-    { title: "Session", cell: (s) => h("a", { href: pageLink("session", { id: s.id }) }, name(s.id)), kind: "name" },
+  return table("Sessions", [...sessionColumns(placeInFamily), { title: "", cell: compareLink, kind: "number" }], rows);
+}
+
+export const sessionLink = (id) => h("a", { href: pageLink("session", { id }) }, name(id));
+
+// `depth` is set where the parent stands above in the same list.
+function placeInFamily({ id, parent, depth }) {
+  if (depth) return h("div", { class: depth > 1 ? "subagent deeper" : "subagent" }, sessionLink(id), " ", badge("subagent"));
+  return [sessionLink(id), parent && note("Subagent of ", sessionLink(parent))];
+}
+
+export function sessionColumns(nameCell) {
+  return [
+    { title: "Session", cell: nameCell, kind: "name" },
     { title: "Model", cell: (s) => name(s.model), kind: "name wide" },
     { title: "Mode", cell: (s) => [s.mode && badge(s.mode), s.arm && badge(`arm ${s.arm}`), outcomeBadge(s)], kind: "wide" },
     { title: "Steps", cell: (s) => count(s.totals.steps), kind: "number" },
     { title: "Tokens", cell: (s) => compact(s.savings.sent_tokens), kind: "number wide" },
     { title: "Bill saved", cell: saved, kind: "number" },
     { title: "Active", cell: (s) => h("time", { datetime: s.last, title: clock(s.last) }, ago(s.last)), kind: "number wide" },
-    { title: "", cell: compareLink, kind: "number" },
-  ], rows);
+  ];
 }

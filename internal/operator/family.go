@@ -1,0 +1,50 @@
+package operator
+
+import (
+	"context"
+
+	"github.com/stateproxy/stateproxy/baseline"
+)
+
+// nest puts each subagent's session after its parent's, where both are listed.
+// A family stands where its first member stood.
+func nest(sessions []Summary) []Summary {
+	byID := make(map[string]Summary, len(sessions))
+	children := map[string][]Summary{}
+	for _, s := range sessions {
+		byID[s.ID] = s
+		children[s.Parent] = append(children[s.Parent], s)
+	}
+	nested := make([]Summary, 0, len(sessions))
+	placed := make(map[string]bool, len(sessions))
+	var place func(s Summary, depth int)
+	place = func(s Summary, depth int) {
+		if placed[s.ID] {
+			return
+		}
+		placed[s.ID] = true
+		s.Depth = depth
+		nested = append(nested, s)
+		for _, child := range children[s.ID] {
+			place(child, depth+1)
+		}
+	}
+	// Callers name the parents, so they may form a cycle.
+	climbed := map[string]bool{}
+	for _, s := range sessions {
+		for !climbed[s.ID] && s.Parent != "" && byID[s.Parent].Session != nil {
+			climbed[s.ID] = true
+			s = byID[s.Parent]
+		}
+		place(s, 0)
+	}
+	return nested
+}
+
+// maxChildren is the most that one page of the ledger holds.
+const maxChildren = 1000
+
+func (s Service) children(ctx context.Context, id string) ([]Summary, error) {
+	list, err := s.List(ctx, baseline.Query{Parent: id, Limit: maxChildren})
+	return list.Sessions, err
+}
