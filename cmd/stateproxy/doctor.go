@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,7 +26,8 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor --upstream URL --model NAME",
 		Short: "Try an endpoint with a few small calls, and recommend a mode",
 		Long: "Check that an endpoint answers, streams, calls tools, reports cached tokens and writes a valid patch.\n" +
-			"The key is OPENAI_API_KEY unless a flag gives one. The exit code is 1 if no mode that compacts would work.",
+			"The key is OPENAI_API_KEY, or ANTHROPIC_API_KEY for Anthropic's API, unless a flag gives one.\n" +
+			"The exit code is 1 if no mode that compacts would work.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.Protocol = protocols.Named(api)
@@ -40,9 +40,10 @@ func doctorCommand() *cobra.Command {
 			if err := settings.Load(flags); err != nil {
 				return err
 			}
-			settings.Upstream = cmp.Or(settings.Upstream, launch.InheritedUpstream(provider.OpenAI))
+			vendor := provider.VendorOfProtocol(api)
+			settings.Upstream = cmp.Or(settings.Upstream, launch.InheritedUpstream(vendor))
 			if settings.UpstreamKeyFile == "" {
-				settings.UpstreamKey = cmp.Or(settings.UpstreamKey, os.Getenv("OPENAI_API_KEY"))
+				settings.UpstreamKey = cmp.Or(settings.UpstreamKey, launch.InheritedKey(vendor, settings.Upstream))
 			}
 			report, err := doctor.Examine(cmd.Context(), settings, options)
 			switch {

@@ -22,6 +22,17 @@ func InheritedUpstream(vendor *provider.Vendor) (base string) {
 	return base
 }
 
+// InheritedKey is the environment's key for an upstream that is spoken to in
+// vendor's protocol. One vendor's variable never serves the other's own API,
+// unless the key in it shows that it belongs there.
+func InheritedKey(vendor *provider.Vendor, upstream string) string {
+	key, owner := os.Getenv(vendor.KeyVariable), provider.VendorOfURL(upstream)
+	if owner == nil || owner == provider.VendorOfKey(key) {
+		return key
+	}
+	return os.Getenv(owner.KeyVariable)
+}
+
 func usualUpstream(vendor *provider.Vendor) string {
 	return cmp.Or(InheritedUpstream(vendor), vendor.BaseURL)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -42,5 +43,15 @@ func TestEachVendorGetsItsOwnUpstreamAndKey(t *testing.T) {
 				t.Errorf("want %s, got %s", c.want, got)
 			}
 		})
+	}
+}
+
+func TestAVariablesKeyStaysWithItsVendor(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", "o")
+	t.Setenv("ANTHROPIC_API_KEY", "a")
+	for upstream, want := range map[string]string{"http://gw": "oa", provider.OpenAI.BaseURL: "oo", provider.Anthropic.BaseURL: "aa"} {
+		if got := InheritedKey(provider.OpenAI, upstream) + InheritedKey(provider.Anthropic, upstream); got != want {
+			t.Errorf("%s: want %s, got %s", upstream, want, got)
+		}
 	}
 }
