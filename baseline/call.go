@@ -39,8 +39,10 @@ type Call struct {
 	Kind    Kind      `json:"kind"`
 	Route   string    `json:"route,omitzero"`
 	Model   string    `json:"model,omitzero"`
-	Skill   string    `json:"skill,omitzero"`
-	Mode    string    `json:"mode,omitzero"`
+	// Protocol is the API that was spoken: chat, responses or messages.
+	Protocol string `json:"protocol,omitzero"`
+	Skill    string `json:"skill,omitzero"`
+	Mode     string `json:"mode,omitzero"`
 	// Parent is the session that started this one, if it is a subagent's.
 	Parent string `json:"parent,omitzero"`
 	// Arm is empty outside an experiment, and where the caller forced a mode.

@@ -135,7 +135,7 @@ func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller,
 	const why = plan.ReasonUnreadable
 	row := baseline.Call{
 		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Parent: c.parent, Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
-		Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
+		Protocol: c.endpoint.Name(), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
 	}
 	w.Header().Set(headerSession, row.Session)
 	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil

@@ -46,7 +46,9 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 		NoRecall: route.NoRecall, RecallTokens: route.RecallTokens, Notes: p.notes,
 	}
 	s.book = ledger.Book{Queue: p.ledger, Tracer: arrived.upstream.Tracer, RoutePrices: route.Prices, Models: route.configured}
-	s.book.Common = baseline.Call{Session: id, Parent: c.parent, Arm: arm, Route: route.name, Model: model, Skill: c.skill.Name, Mode: string(mode)}
+	s.book.Common = baseline.Call{
+		Session: id, Parent: c.parent, Arm: arm, Route: route.name, Model: model, Protocol: request.Protocol.Name(), Skill: c.skill.Name, Mode: string(mode),
+	}
 	if traceID.IsValid() {
 		s.book.Common.TraceID = traceID.String()
 	}

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -152,9 +151,6 @@ func TestAKeyStaysWithItsVendor(t *testing.T) {
 }
 
 func TestMessagesAndItsOtherPathsShareARoute(t *testing.T) {
-	if protocols.Named("messages") == nil {
-		t.Skip("the registry has no Messages")
-	}
 	route := proxy.Route{Upstream: "http://other.invalid/anthropic", UpstreamKey: "held", Match: proxy.Match{Protocols: []string{"messages"}}}
 	checkRouting(t, proxy.Config{Route: proxy.Route{Upstream: "http://main.invalid/v1"}, Routes: routeTable{"other": route}}, []routed{
 		{path: "/v1/messages", body: hello, want: "other.invalid/anthropic/v1/messages held"},

@@ -51,8 +51,8 @@ type series struct {
 }
 
 type callClass struct {
-	kind      baseline.Kind
-	errorType string
+	kind                baseline.Kind
+	protocol, errorType string
 }
 
 type callLabels struct{ duration, input, output []metric.RecordOption }
@@ -83,7 +83,7 @@ func (r *recorder) record(row *baseline.Call) {
 	if route == nil || row.Kind == baseline.KindEdit {
 		return
 	}
-	class := callClass{row.Kind, genai.ErrorType(row)}
+	class := callClass{row.Kind, row.Protocol, genai.ErrorType(row)}
 	r.mu.Lock()
 	s := route.seriesFor(row.Model, class.errorType == "")
 	s.totals.Count(row)
@@ -118,7 +118,7 @@ func (s *series) labelsFor(class callClass, upstream *url.URL) *callLabels {
 	if labels := s.labels[class]; labels != nil {
 		return labels
 	}
-	common := append(genai.Operation(s.model, upstream), attribute.String("route", s.route), attribute.String("call", string(class.kind)))
+	common := append(genai.Operation(s.model, class.protocol, upstream), attribute.String("route", s.route), attribute.String("call", string(class.kind)))
 	with := func(more ...attribute.KeyValue) []metric.RecordOption {
 		return []metric.RecordOption{metric.WithAttributes(slices.Concat(common, more)...)}
 	}

@@ -1,6 +1,9 @@
 package scripted
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+)
 
 // openTurn returns the first assistant message since the user last wrote
 // anything but results, or nil if the next reply begins a turn.
@@ -53,7 +56,7 @@ func bindThinking(r *Request) *Refusal {
 			broken = "thinking-sequence"
 		}
 		switch {
-		case broken == "" || r.continuesThread():
+		case broken == "" || r.continuesThread() || claudeFour.MatchString(r.Model):
 			p.signature.previous = digest(signature.String())
 			kept = append(kept, b)
 		case dropInvalid:
@@ -82,3 +85,6 @@ func (a answer) signedThinking() object {
 	signature.text = digest(text)
 	return object{"type": "thinking", "thinking": text, "signature": signature.String()}
 }
+
+// claudeFour signs its thinking, but does not bind it to the prompt.
+var claudeFour = regexp.MustCompile(`claude-\w+-4`)

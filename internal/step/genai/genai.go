@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 )
 
 // Keys that callers set themselves.
@@ -22,14 +24,14 @@ const (
 
 // Operation describes a call to a model. The provider's name stands for the
 // API that is spoken, and the address says who serves it.
-func Operation(model string, upstream *url.URL) []attribute.KeyValue {
+func Operation(model, protocol string, upstream *url.URL) []attribute.KeyValue {
 	port, err := strconv.Atoi(upstream.Port())
 	if err != nil {
 		port = map[string]int{"http": 80, "https": 443}[upstream.Scheme]
 	}
 	return []attribute.KeyValue{
 		attribute.String("gen_ai.operation.name", "chat"),
-		attribute.String("gen_ai.provider.name", "openai"),
+		attribute.String("gen_ai.provider.name", strings.ToLower(provider.VendorOfProtocol(protocol).Name)),
 		attribute.String("gen_ai.request.model", model),
 		attribute.String("server.address", upstream.Hostname()),
 		attribute.Int("server.port", port),

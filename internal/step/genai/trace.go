@@ -69,7 +69,7 @@ func Describe(span trace.Span, row *baseline.Call) {
 	if !isCall {
 		return
 	}
-	span.SetAttributes(Operation(row.Model, call.upstream)...)
+	span.SetAttributes(Operation(row.Model, row.Protocol, call.upstream)...)
 	span.SetAttributes(Usage(row)...)
 	span.SetAttributes(attribute.String("stateproxy.call", string(row.Kind)))
 	if row.Status != 0 {
