@@ -58,10 +58,13 @@ func miniSWEAgent(s *sandbox) string {
 	return s.run(s.installed("envs/mini-swe-agent/bin/mini"), "--yolo", "--model", "openai/scripted", "--task", s.turns()[0])
 }
 
-func opencode(s *sandbox) string {
-	const config = `{"model":"proxy/scripted","share":"disabled","provider":{"proxy":{"npm":"@ai-sdk/openai-compatible",
+func opencode(s *sandbox) string { return opencodeWith(s, "@ai-sdk/openai-compatible") }
+
+// opencodeWith runs it on one of the provider packages that it bundles.
+func opencodeWith(s *sandbox, provider string) string {
+	const config = `{"model":"proxy/scripted","share":"disabled","provider":{"proxy":{"npm":%q,
 		"options":{"baseURL":%q,"apiKey":%q},"models":{"scripted":{"limit":{"context":128000,"output":8192}}}}}}`
-	s.setenv("OPENCODE_CONFIG_CONTENT="+fmt.Sprintf(config, s.baseURL, dummyKey), "OPENCODE_DISABLE_AUTOUPDATE=1",
+	s.setenv("OPENCODE_CONFIG_CONTENT="+fmt.Sprintf(config, provider, s.baseURL, dummyKey), "OPENCODE_DISABLE_AUTOUPDATE=1",
 		"OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_LSP_DOWNLOAD=1", "OPENCODE_DISABLE_DEFAULT_PLUGINS=1", "npm_config_offline=true")
 	return s.runAndResume("opencode", "opencode", []string{"run", "--pure"}, "--continue")
 }

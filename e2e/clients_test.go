@@ -69,7 +69,8 @@ type sandbox struct {
 func newSandbox(t *testing.T, e *episode) *sandbox {
 	s := &sandbox{episode: e, t: t, home: t.TempDir()}
 	s.setenv("HOME="+s.home, "TMPDIR="+t.TempDir(), "PATH="+s.installed("bin")+":/usr/bin:/bin", "LANG=C.UTF-8",
-		"DO_NOT_TRACK=1", "NO_COLOR=1", "OPENAI_BASE_URL="+e.baseURL, "OPENAI_API_KEY="+dummyKey)
+		"DO_NOT_TRACK=1", "NO_COLOR=1", "OPENAI_BASE_URL="+e.baseURL, "OPENAI_API_KEY="+dummyKey,
+		"ANTHROPIC_BASE_URL="+strings.TrimSuffix(e.baseURL, "/v1"), "ANTHROPIC_API_KEY="+dummyKey)
 	return s
 }
 

@@ -52,6 +52,8 @@ type toolset struct {
 	read func(path string) scripted.Call
 	// finish, if set, is the call without which the client accepts no answer.
 	finish *scripted.Call
+	// divert, if set, may replace the usual reply to the agent.
+	divert func(e *episode, r *scripted.Request, known knowledge, usual scripted.Reply) scripted.Reply
 }
 
 // readsWith is a tool that takes the path, formatted by format, as its only argument.
@@ -158,6 +160,9 @@ func (e *episode) model(r *scripted.Request) scripted.Reply {
 			reply.Calls = []scripted.Call{*e.tools.finish}
 		}
 	}
+	if e.tools.divert != nil && e.offersTool(r) && !r.IsFold() && r.Step() <= 2*len(e.codes) {
+		reply = e.tools.divert(e, r, known, reply)
+	}
 	return r.WithPatch(reply, notesPatch(r))
 }
 
@@ -172,8 +177,10 @@ func (e *episode) observe(r *scripted.Request, reply scripted.Reply, _ scripted.
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.last = r
-	if !strings.HasPrefix(reply.Text, "Codes:") {
-		e.reads += len(reply.Calls)
+	for _, call := range reply.Calls {
+		if call.Name == e.tools.read("").Name && !strings.HasPrefix(reply.Text, "Codes:") {
+			e.reads++
+		}
 	}
 }
 

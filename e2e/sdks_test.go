@@ -15,3 +15,13 @@ func TestOpenAISDKs(t *testing.T) {
 	}
 	runClients(t, sdkSteps, clients...)
 }
+
+func TestAnthropicSDKs(t *testing.T) {
+	var clients []client
+	for _, delivery := range []string{"whole", "stream"} {
+		clients = append(clients,
+			script("python/"+delivery, "anthropic-python", "agent.py", delivery),
+			script("node/"+delivery, "anthropic-node", "agent.ts", delivery))
+	}
+	runClients(t, sdkSteps, clients...)
+}

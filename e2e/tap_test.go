@@ -30,10 +30,15 @@ type tap struct {
 	forward *httputil.ReverseProxy
 	// tool tells the agent's main conversation from its side requests.
 	tool []byte
+	// compacts is set for a client that asks for a summary, which may pass
+	// through, and then begins a second session from it.
+	compacts bool
 
 	mu       sync.Mutex
 	sessions map[string]bool
-	leaked   []byte
+	// subagents are the sessions of Claude Code's subagents.
+	subagents []string
+	leaked    []byte
 }
 
 func newTap(t *testing.T, origin, tool string) *tap {
@@ -56,8 +61,12 @@ func (p *tap) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if bytes.Contains(request, p.tool) {
-			p.sessions[w.Header().Get("X-Stateproxy-Session")] = true
+		switch session := w.Header().Get("X-Stateproxy-Session"); {
+		case !bytes.Contains(request, p.tool), p.compacts && session == "":
+		case r.Header.Get("X-Claude-Code-Agent-Id") != "":
+			p.subagents = append(p.subagents, session)
+		default:
+			p.sessions[session] = true
 		}
 		if p.leaked == nil {
 			p.leaked = findLeak(append(request, response.body...))
@@ -70,7 +79,10 @@ func (p *tap) verify(t *testing.T, output string) {
 	t.Helper()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.sessions) != 1 || p.sessions[""] {
+	if slices.ContainsFunc(p.subagents, func(session string) bool { return p.sessions[session] }) {
+		t.Error("a subagent shared the session of its parent")
+	}
+	if n := len(p.sessions); n != 1 && (n != 2 || !p.compacts) || p.sessions[""] {
 		t.Errorf("the proxy saw sessions %q, want one", slices.Sorted(maps.Keys(p.sessions)))
 	}
 	if leaked := slices.Concat(p.leaked, findLeak([]byte(output))); len(leaked) > 0 {

@@ -10,12 +10,12 @@ test-traces:
 	STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test $(TESTFLAGS) -count=1 -v -tags traces -run TestRecordedRuns ./e2e
 
 test-sdks:
-	@scripts/install-env e2e/clients/openai-*
-	$(CLIENT_TEST) -tags sdks -run TestOpenAISDKs ./e2e
+	@scripts/install-env e2e/clients/openai-* e2e/clients/anthropic-*
+	$(CLIENT_TEST) -tags sdks -run 'TestOpenAISDKs|TestAnthropicSDKs' ./e2e
 
 test-agents:
 	@scripts/install-env e2e/clients/*
-	$(CLIENT_TEST) -tags sdks,agents -run 'TestOpenAISDKs|TestFrameworks|TestCodingAgents' ./e2e
+	$(CLIENT_TEST) -tags sdks,agents -run 'TestOpenAISDKs|TestAnthropicSDKs|TestFrameworks|TestCodingAgents|TestMessagesAgents|TestClaudeCodeFeatures' ./e2e
 
 test-live:
 	@test -n '$(LIVE_UPSTREAM)' || { scripts/need llama-server && scripts/serve-model --prepare; }
