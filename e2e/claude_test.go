@@ -54,7 +54,8 @@ func TestClaudeCodeFeatures(t *testing.T) {
 			var model featureModel
 			tools := claudeRead
 			tools.divert = model.divert
-			e := newEpisode(t, agentSteps, tools, 0, mode.flags...)
+			// Each half is short, and at this model's own prices no fold would pay.
+			e := newEpisode(t, agentSteps, tools, 0, slices.Concat(mode.flags, []string{"--prices", "read=0.5,write=1.25,output=5"})...)
 			e.tap.compacts = true
 			s := newSandbox(t, e)
 			s.quietClaude()
