@@ -1,11 +1,18 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/cli/doctor"
@@ -20,12 +27,13 @@ func doctorCommand() *cobra.Command {
 	settings := config.New()
 	flags := settings.Flags()
 	var options doctor.Options
-	var api string
+	var api, route, reportFile string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor --upstream URL --model NAME",
 		Short: "Try an endpoint with a few small calls, and recommend a mode",
-		Long: "Check that an endpoint answers, streams, calls tools, reports cached tokens and writes a valid patch.\n" +
+		Long: "Check that an endpoint answers, streams, calls tools, reports cached tokens and writes a valid patch,\n" +
+			"that a fold reads the cache, and where the model's price and window come from.\n" +
 			"The key is OPENAI_API_KEY, or ANTHROPIC_API_KEY for Anthropic's API, unless a flag gives one.\n" +
 			"The exit code is 1 if no mode that compacts would work.",
 		Args: cobra.NoArgs,
@@ -37,13 +45,8 @@ func doctorCommand() *cobra.Command {
 			if options.Model == "" {
 				return errors.New("name the model to try with --model")
 			}
-			if err := settings.Load(flags); err != nil {
+			if err := loadRoute(settings, flags, route, provider.VendorOfProtocol(api)); err != nil {
 				return err
-			}
-			vendor := provider.VendorOfProtocol(api)
-			settings.Upstream = cmp.Or(settings.Upstream, launch.InheritedUpstream(vendor))
-			if settings.UpstreamKeyFile == "" {
-				settings.UpstreamKey = cmp.Or(settings.UpstreamKey, launch.InheritedKey(vendor, settings.Upstream))
 			}
 			report, err := doctor.Examine(cmd.Context(), settings, options)
 			switch {
@@ -52,6 +55,9 @@ func doctorCommand() *cobra.Command {
 				err = display.JSON(cmd.OutOrStdout(), report)
 			default:
 				err = report.Write(cmd.OutOrStdout())
+			}
+			if err == nil && reportFile != "" {
+				err = writeAttachment(reportFile, report)
 			}
 			if err == nil && (report.Mode == "" || report.Mode == proxy.ModeOff) {
 				return exitCode(1)
@@ -62,10 +68,63 @@ func doctorCommand() *cobra.Command {
 	own := cmd.Flags()
 	own.StringVar(&options.Model, "model", "", "the model's `name`")
 	own.StringVar(&api, "api", "chat", "the API that your agent speaks: chat or responses")
+	own.StringVar(&route, "route", "default", "`name` of the config file's route to try")
+	own.StringVar(&reportFile, "report", "", "also write the findings to this JSON `file`, without keys or text, for a bug report")
 	own.DurationVar(&options.Timeout, "timeout", 2*time.Minute, "time limit of each request")
 	own.BoolVar(&asJSON, "json", false, "print JSON")
-	for _, name := range []string{"upstream", "upstream-key", "upstream-key-file", "upstream-ca", "fold-model", "config"} {
+	for _, name := range []string{"upstream", "upstream-key", "upstream-key-file", "upstream-ca", "fold-model", "context-window", "prices", "config"} {
 		own.AddFlag(flags.Lookup(name))
 	}
 	return cmd
+}
+
+// loadRoute loads the settings, and puts the named route in the top level's place.
+func loadRoute(settings *config.Settings, flags *pflag.FlagSet, name string, vendor *provider.Vendor) error {
+	typed, typedUpstream := settings.Route, flags.Changed("upstream")
+	if err := settings.Load(flags); err != nil {
+		return err
+	}
+	inherited := launch.InheritedUpstream(vendor)
+	route, named := settings.Routes[name]
+	switch {
+	case named && typedUpstream:
+		return errors.New("--route and --upstream both say what to try; give one")
+	case named && route.Upstream == "":
+		return fmt.Errorf("--route: %q has no upstream", name)
+	case named:
+		route.FoldModel = cmp.Or(typed.FoldModel, route.FoldModel)
+		route.ContextWindow = cmp.Or(typed.ContextWindow, route.ContextWindow)
+		route.Prices = cmp.Or(typed.Prices, route.Prices)
+		if typed.UpstreamKey != "" || typed.UpstreamKeyFile != "" {
+			route.UpstreamKey, route.UpstreamKeyFile = typed.UpstreamKey, typed.UpstreamKeyFile
+		}
+		settings.Route = route
+	case name == "default":
+		settings.Upstream = cmp.Or(settings.Upstream, inherited)
+	case settings.File == "":
+		return fmt.Errorf("--route: no route is named %q; give the file that has it with --config", name)
+	default:
+		names := append([]string{"default"}, slices.Sorted(maps.Keys(settings.Routes))...)
+		return fmt.Errorf("--route: %s has no route named %q; it has %s", settings.File, name, strings.Join(names, ", "))
+	}
+	// The variable's key is not sent to a provider that only a route names.
+	if settings.UpstreamKeyFile == "" && (!named || settings.Upstream == inherited) {
+		settings.UpstreamKey = cmp.Or(settings.UpstreamKey, launch.InheritedKey(vendor, settings.Upstream))
+	}
+	return nil
+}
+
+func writeAttachment(path string, report *doctor.Report) error {
+	var document bytes.Buffer
+	err := display.JSON(&document, struct {
+		Build buildVersion `json:"stateproxy"`
+		doctor.Attachment
+	}{thisBuild(), report.Attachment()})
+	if err == nil {
+		err = os.WriteFile(path, document.Bytes(), 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("--report: %w", err)
+	}
+	return nil
 }

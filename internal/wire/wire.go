@@ -131,6 +131,8 @@ type Draft struct {
 	Messages [][]byte
 	// Tool, if set, is the one function that the model may call.
 	Tool *Tool
+	// StreamUsage asks that a stream report usage, in an API where it otherwise would not.
+	StreamUsage bool
 }
 
 // Tool is a function, with a JSON schema for its arguments.

@@ -3,119 +3,102 @@ package doctor
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
-const greeting = "Reply with the word ready."
+const (
+	greeting = "Reply with the word ready."
+	// cacheable is above most providers' least cached prefix, in tokens.
+	cacheable = 2400
+)
 
-func (e *examination) answers(ctx context.Context) (Status, string) {
-	a, err := e.ask(ctx, question{mode: proxy.ModeOff, turns: []string{greeting}})
+// filler is about that many tokens that no cache has seen.
+func filler(tokens int) string {
+	const line, lineTokens = " This line only takes up room.", 7
+	return rand.Text() + strings.Repeat(line, tokens/lineTokens) + "\n"
+}
+
+func (e *examination) answers(ctx context.Context) finding {
+	q := question{mode: proxy.ModeOff, turns: []string{greeting}}
+	a, err := e.ask(ctx, q)
+	plain := e.witness.last("")
+	// No wording is common to the endpoints that only stream, so a stream is tried.
+	if plain.Status == http.StatusBadRequest || plain.Status == http.StatusUnprocessableEntity {
+		e.streamsOnly = true
+		if streamed, streamErr := e.ask(ctx, q); streamErr == nil {
+			a, err = streamed, nil
+		}
+	}
 	switch {
 	case err != nil:
-		return Failed, err.Error()
+		return failed("").because(err)
 	case strings.TrimSpace(a.Text) == "":
-		return Doubtful, "the reply was empty"
+		return doubtful("the reply was empty")
 	case a.Usage.Prompt == 0:
-		return Doubtful, "it reports no usage, so savings will be estimates"
+		return doubtful("it reports no usage, so savings will be estimates")
 	}
-	return Passed, "it replies and reports usage"
+	return passed("it replies and reports usage")
 }
 
-func (e *examination) streams(ctx context.Context) (Status, string) {
-	a, err := e.ask(ctx, question{mode: proxy.ModeOff, turns: []string{greeting}, stream: true})
-	switch {
-	case err != nil:
-		return Failed, err.Error()
-	case !a.streamed:
-		return Failed, "it answered a streamed request with one body"
+func (e *examination) streams(ctx context.Context) finding {
+	if _, err := e.ask(ctx, question{mode: proxy.ModeOff, turns: []string{greeting}, stream: true}); err != nil {
+		return failed("").because(err)
 	}
-	return Passed, "the stream is whole"
+	call := e.witness.last(checkStreams)
+	if !call.Streamed {
+		return failed("it answered a streamed request with one body")
+	}
+	found := passed("the stream is whole")
+	if !call.LabelledStream {
+		found.words += ", though its Content-Type is not text/event-stream"
+	}
+	if e.streamsOnly {
+		found.words += "; it refuses a request that is not streamed"
+	}
+	return found
 }
 
-func (e *examination) callsTools(ctx context.Context) (Status, string) {
+func (e *examination) callsTools(ctx context.Context) finding {
 	a, err := e.ask(ctx, question{mode: proxy.ModeOff, turns: []string{"Open locker 12 with the tool."}, tool: true})
 	if err != nil {
-		return Failed, err.Error()
+		return failed("").because(err)
 	}
-	if e.hasTools = slices.ContainsFunc(a.Calls, func(call compactor.Call) bool { return call.Name == toolName }); !e.hasTools {
-		return Failed, "it was asked to call a tool, and did not"
+	e.hasTools = slices.ContainsFunc(a.Calls, func(call compactor.Call) bool { return call.Name == toolName })
+	if !e.hasTools {
+		return failed("it was asked to call a tool, and did not")
 	}
-	return Passed, "it called the tool"
+	return passed("it called the tool")
 }
 
-// caches sends about 2,400 tokens twice, which is above most providers' least cached prefix.
-func (e *examination) caches(ctx context.Context) (Status, string) {
-	prompt := rand.Text() + strings.Repeat(" This line only takes up room.", 340) + "\n" + greeting
-	var a answer
-	for range 2 {
-		var err error
-		if a, err = e.ask(ctx, question{mode: proxy.ModeOff, turns: []string{prompt}}); err != nil {
-			return Doubtful, err.Error()
+func (e *examination) caches(ctx context.Context) finding {
+	q := question{mode: proxy.ModeOff, turns: []string{filler(cacheable) + greeting}}
+	var first, again Call
+	for _, call := range []*Call{&first, &again} {
+		if _, err := e.ask(ctx, q); err != nil {
+			return doubtful("").because(err)
 		}
+		*call = e.witness.last(checkCache)
 	}
-	switch usage := a.Usage; {
-	case !usage.HasCached:
-		return Doubtful, "it reports no cached tokens, so savings will be a range"
-	case usage.Cached == 0:
+	if again.Cached == nil {
+		return doubtful("its usage has no count of cached tokens, so savings cannot be exact")
+	}
+	if again.cached() == 0 {
 		e.cacheMissed = true
-		return Doubtful, fmt.Sprintf("none of %d repeated tokens was cached; some caches need longer prompts, or cache_control marks", usage.Prompt)
-	default:
-		return Passed, fmt.Sprintf("%d of %d repeated tokens were cached", usage.Cached, usage.Prompt)
+		return doubtful("none of %d repeated tokens was cached; some caches need longer prompts, or cache_control marks", again.Prompt)
 	}
+	found := passed("%d of %d repeated tokens were cached", again.cached(), again.Prompt)
+	if again.CachedApart {
+		found.words += "; its prompt count leaves them out"
+	}
+	if first.Cached == nil {
+		found.words += "; it gives no count on a miss"
+	}
+	return found
 }
 
-// fact has to reach the state: an empty patch is valid, and useless.
-const fact = "4817"
-
-// errand is a conversation of that many exchanges, whose first holds the fact.
-func errand(exchanges int) []string {
-	turns := []string{"Find out which locker holds the parcel, remember its number, and open it.", "Which locker is it?", "The parcel is in locker " + fact + "."}
-	for i := 1; i < exchanges; i++ {
-		turns = append(turns, fmt.Sprintf("Is door %d clear?", i), fmt.Sprintf("Door %d is clear.", i))
-	}
-	return turns
-}
-
-func (e *examination) patches(ctx context.Context) (Status, string) {
-	a, err := e.ask(ctx, question{mode: proxy.ModeStep, turns: errand(1), tool: e.hasTools})
-	if err != nil {
-		return Failed, err.Error()
-	}
-	return judge(a.rows)
-}
-
-// folds sends more exchanges without a patch than step mode lets pile up.
-func (e *examination) folds(ctx context.Context) (Status, string) {
-	a, err := e.ask(ctx, question{mode: proxy.ModeStep, turns: errand(8), tool: e.hasTools})
-	if err != nil {
-		return Failed, err.Error()
-	}
-	rows := slices.DeleteFunc(a.rows, func(row baseline.Call) bool { return row.Kind != baseline.KindFold && row.Kind != baseline.KindRepair })
-	return judge(rows)
-}
-
-func judge(rows []baseline.Call) (Status, string) {
-	fault := "the model wrote no patch"
-	for _, row := range rows {
-		switch change := row.Change; {
-		case row.Failed:
-			fault = fmt.Sprintf("the endpoint refused the request for a patch (status %d)", row.Status)
-		case change == nil || change.Outcome == baseline.PatchMissing:
-		case change.Outcome == baseline.PatchRejected:
-			fault = "the patch was invalid: " + strings.Join(change.Violations, "; ")
-		case !strings.Contains(string(change.Patch), fact):
-			return Failed, "the patch was valid, but left out the one fact that mattered"
-		case row.Kind == baseline.KindRepair:
-			return Doubtful, "the patch was valid only after a repair call"
-		default:
-			return Passed, "the patch was valid, and kept the fact that mattered"
-		}
-	}
-	return Failed, fault
-}
+func (e *examination) cacheWorks() bool { return e.witness.last(checkCache).cached() > 0 }

@@ -28,8 +28,7 @@ type question struct {
 // answer is the reply, and the ledger's rows for all the calls behind it.
 type answer struct {
 	wire.Reply
-	streamed bool
-	rows     []baseline.Call
+	rows []baseline.Call
 }
 
 const toolName = "open_locker"
@@ -40,7 +39,7 @@ var tool = wire.Tool{
 }
 
 func (e *examination) encode(q question) []byte {
-	draft := wire.Draft{Model: e.Model}
+	draft := wire.Draft{Model: e.Model, StreamUsage: e.streamsOnly}
 	for i, text := range q.turns {
 		role := []compactor.Role{compactor.User, compactor.Assistant}[i%2]
 		draft.Messages = append(draft.Messages, e.Protocol.Message(role, text))
@@ -49,7 +48,7 @@ func (e *examination) encode(q question) []byte {
 		draft.Tool = &tool
 	}
 	body := e.Protocol.Compose(draft)
-	if q.stream {
+	if q.stream || e.streamsOnly {
 		body = rawjson.Set(body, "stream", []byte("true"))
 	}
 	return body
@@ -73,31 +72,30 @@ func (e *examination) ask(ctx context.Context, q question) (a answer, err error)
 	a.rows = e.takeRows()
 	switch {
 	case ctx.Err() != nil:
-		return a, fmt.Errorf("no answer within %v; raise --timeout if the model is slow to load", e.Timeout)
+		return a, &mishap{words: fmt.Sprintf("no answer within %v; raise --timeout if the model is slow to load", e.Timeout)}
 	case err != nil:
-		return a, fmt.Errorf("the reply broke off: %w", err)
-	case response.StatusCode != http.StatusOK:
-		return a, fmt.Errorf("status %d: %s%s", response.StatusCode, e.quote(body), advice[response.StatusCode])
+		return a, &mishap{"the reply broke off", err.Error()}
+	case response.StatusCode/100 != 2:
+		return a, &mishap{fmt.Sprintf("status %d%s", response.StatusCode, advice[response.StatusCode]), e.quote(body)}
 	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
-	a.streamed = upstream.IsStream(response)
+	response.Body = replay(body)
 	a.Reply, err = upstream.ReadWhole(response, e.Protocol)
 	if err != nil {
-		return a, fmt.Errorf("the answer is not a whole reply of this API: %s", e.quote(body))
+		return a, &mishap{"the answer is not a whole reply of this API", e.quote(body)}
 	}
 	return a, nil
 }
 
 var advice = map[int]string{
-	http.StatusUnauthorized: " (set OPENAI_API_KEY or --upstream-key-file)",
+	http.StatusUnauthorized: " (give a key with --upstream-key-file or OPENAI_API_KEY)",
 	http.StatusNotFound:     " (check --model and --api, and whether --upstream should end in /v1)",
 }
 
 // quote gives the start of an error's message. Some providers repeat the key in theirs.
 func (e *examination) quote(body []byte) string {
 	text := cmp.Or(rawjson.Text(body, "error", "message"), string(body))
-	if e.key != "" {
-		text = strings.ReplaceAll(text, e.key, "[key]")
+	if e.route.UpstreamKey != "" {
+		text = strings.ReplaceAll(text, e.route.UpstreamKey, "[key]")
 	}
 	return fmt.Sprintf("%.300s", strings.Join(strings.Fields(text), " "))
 }

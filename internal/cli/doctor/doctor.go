@@ -5,14 +5,13 @@ package doctor
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
-	"io"
 	"log/slog"
+	"net/url"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/server"
 	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/internal/storage"
@@ -28,59 +27,56 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// Status is how a check went.
-type Status string
-
-// The statuses.
+// The checks whose calls are looked at again.
 const (
-	Passed   Status = "ok"
-	Doubtful Status = "warn"
-	Failed   Status = "fail"
+	checkStreams  = "streams"
+	checkCache    = "cache"
+	checkFold     = "fold"
+	checkOverflow = "too-large"
 )
-
-// Check is one finding.
-type Check struct {
-	Name   string `json:"name"`
-	Status Status `json:"status"`
-	Detail string `json:"detail"`
-}
-
-// Report is all the findings. Mode is empty if the endpoint does not answer.
-type Report struct {
-	Checks []Check    `json:"checks"`
-	Mode   proxy.Mode `json:"mode"`
-	Why    string     `json:"why"`
-	Calls  int64      `json:"calls"`
-	Tokens int64      `json:"tokens"`
-}
 
 type examination struct {
 	Options
-	url, token, key       string
-	hasTools, cacheMissed bool
+	route      proxy.Route
+	base       *url.URL
+	url, token string
+	witness    *witness
+
+	streamsOnly, hasTools, cacheMissed bool
+	// statedWindow is what the endpoint says, or 0.
+	statedWindow int
 
 	mu     sync.Mutex
 	rows   []baseline.Call
 	totals baseline.Totals
 }
 
-// Examine takes the upstream, its key and CA and the fold model from settings, and stores nothing.
+// Examine takes from settings the CA and what its top-level route says of the
+// upstream and its models. It stores nothing.
 func Examine(ctx context.Context, settings *config.Settings, options Options) (*Report, error) {
-	e := &examination{Options: options, token: rand.Text()}
+	e := &examination{Options: options, token: rand.Text(), witness: &witness{protocol: options.Protocol}}
 	own := config.New()
 	own.Upstream, own.UpstreamKey, own.UpstreamKeyFile = settings.Upstream, settings.UpstreamKey, settings.UpstreamKeyFile
+	own.ContextWindow, own.Prices, own.Models = settings.ContextWindow, settings.Prices, settings.Models
 	own.UpstreamCA, own.FoldModel, own.ClientTokens = settings.UpstreamCA, settings.FoldModel, []string{e.token}
 	own.Listen, own.AdminListen, own.Store = "127.0.0.1:0", "off", storage.Memory
-	s, err := server.Start(own, slog.New(slog.DiscardHandler), func(c *proxy.Config) { e.key, c.OnCall = c.UpstreamKey, e.addRow })
+	s, err := server.Start(own, slog.New(slog.DiscardHandler), func(c *proxy.Config) {
+		e.route, e.witness.next = c.Route, c.Transport
+		c.OnCall, c.Transport = e.addRow, e.witness
+	})
 	if err != nil {
 		return nil, err
 	}
 	e.url = s.URL
+	e.base, _ = url.Parse(strings.TrimSpace(own.Upstream)) // the proxy has accepted it
+	e.base.Path = strings.TrimRight(e.base.Path, "/")
 	report := e.run(ctx)
 	// A fold that outlasted its time-out is of no more use.
 	now, cancel := context.WithCancel(ctx)
 	cancel()
 	_ = s.Stop(now)
+	report.subject = Subject{Host: e.base.Hostname(), API: e.Protocol.Name(), Model: e.Model, FoldModel: own.FoldModel}
+	report.trace = e.witness.seen("")
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	report.Calls, report.Tokens = e.totals.Calls, e.totals.Savings().SentTokens
@@ -89,29 +85,44 @@ func Examine(ctx context.Context, settings *config.Settings, options Options) (*
 
 func (e *examination) run(ctx context.Context) *Report {
 	report := &Report{Why: "the endpoint does not answer"}
-	check := func(name string, try func(context.Context) (Status, string)) Status {
-		status, detail := try(ctx)
-		report.Checks = append(report.Checks, Check{name, status, detail})
-		return status
+	check := func(name string, try func(context.Context) finding) Status {
+		e.witness.begin(name)
+		found := try(ctx)
+		report.Checks = append(report.Checks, Check{Name: name, Status: found.status, Detail: join(found.words, found.said), ownWords: found.words})
+		return found.status
 	}
 	if check("answers", e.answers) == Failed {
 		return report
 	}
-	check("streams", e.streams)
+	check(checkStreams, e.streams)
 	check("tools", e.callsTools)
-	check("cache", e.caches)
-	inline, fold := check("patch", e.patches), check("fold", e.folds)
+	check(checkCache, e.caches)
+	inline, fold := check("patch", e.patches), check(checkFold, e.folds)
+	if len(e.foldCalls()) > 0 {
+		check("fold-limit", e.foldLimit)
+	}
+	if fold != Failed && e.cacheWorks() {
+		check("fold-cache", e.foldCache)
+	}
+	check("price", e.price)
+	check("window", e.window)
+	if e.statedWindow > 0 && e.statedWindow <= cheapWindow {
+		check(checkOverflow, e.overflows)
+	}
+	report.Mode, report.Why = e.recommend(inline, fold)
+	return report
+}
+
+func (e *examination) recommend(inline, fold Status) (mode proxy.Mode, why string) {
 	switch {
 	case inline == Failed && fold == Failed:
-		report.Mode, report.Why = proxy.ModeOff, "this model did not keep a state; try another one as --fold-model"
+		return proxy.ModeOff, "this model did not keep a state; try another one as --fold-model"
 	case fold == Failed:
-		report.Mode, report.Why = proxy.ModeStep, "patches work in replies, but not in folds"
+		return proxy.ModeStep, "patches work in replies, but not in folds"
 	case e.cacheMissed && inline == Passed:
-		report.Mode, report.Why = proxy.ModeStep, "no cache was seen, so a cut pays at every step; if your bills show cached tokens, use auto"
-	default:
-		report.Mode, report.Why = proxy.ModeAuto, "folds work, and rare cuts keep any prompt cache warm"
+		return proxy.ModeStep, "no cache was seen, so a cut pays at every step; if your bills show cached tokens, use auto"
 	}
-	return report
+	return proxy.ModeAuto, "folds work, and rare cuts keep any prompt cache warm"
 }
 
 func (e *examination) addRow(row baseline.Call) {
@@ -126,17 +137,4 @@ func (e *examination) takeRows() (rows []baseline.Call) {
 	defer e.mu.Unlock()
 	rows, e.rows = e.rows, nil
 	return rows
-}
-
-// Write prints the report for a person.
-func (r *Report) Write(w io.Writer) error {
-	var rows [][]string
-	for _, check := range r.Checks {
-		rows = append(rows, []string{string(check.Status), check.Name, check.Detail})
-	}
-	if err := display.Table(w, rows); err != nil || r.Mode == "" {
-		return err
-	}
-	_, err := fmt.Fprintf(w, "\nRecommended: --mode %s (%s).\nThis took %d calls and %d tokens.\n", r.Mode, r.Why, r.Calls, r.Tokens)
-	return err
 }

@@ -21,6 +21,9 @@ func (Protocol) Compose(d wire.Draft) []byte {
 		tool := rawjson.Set(rawjson.Strings("type", "function"), "function", openai.Function(d.Tool))
 		body = rawjson.Set(body, "tools", rawjson.Array(tool))
 	}
+	if d.StreamUsage {
+		body = rawjson.Set(body, "stream_options", []byte(`{"include_usage":true}`))
+	}
 	return body
 }
 
