@@ -82,8 +82,10 @@ func pi(s *sandbox) string {
 	return s.runAndResume("pi", "pi", []string{"--provider", "proxy", "--model", "scripted", "--print"}, "--continue")
 }
 
-func codex(s *sandbox) string {
-	s.writeHome(".codex/config.toml", fmt.Sprintf(`model = "scripted"
+func codex(s *sandbox) string { return codexWith(s, `model = "scripted"`) }
+
+func codexWith(s *sandbox, settings string) string {
+	s.writeHome(".codex/config.toml", settings+fmt.Sprintf(`
 model_provider = "proxy"
 check_for_update_on_startup = false
 analytics.enabled = false

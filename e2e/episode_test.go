@@ -70,19 +70,26 @@ const readNoteSchema = `{"type":"object","properties":{"path":{"type":"string"}}
 func newEpisode(t *testing.T, steps int, tools toolset, dialect scripted.Dialect, flags ...string) *episode {
 	t.Helper()
 	e := &episode{folder: t.TempDir(), tools: tools}
-	for n := 1; n <= steps; n++ {
-		code := rand.Text()[:8]
-		e.codes = append(e.codes, code)
-		text := fmt.Sprintf("The code of note %d is %s.\n", n, code)
-		for line := range 40 {
-			text += fmt.Sprintf("Sensor %d.%d reads within its usual range.\n", n, line)
-		}
-		must(t, os.WriteFile(e.notePath(n), []byte(text), 0o600))
+	for range steps {
+		e.codes = append(e.codes, rand.Text()[:8])
 	}
+	e.writeNotes(t, 40)
 	e.upstream = scripted.New(e.model, scripted.Options{Dialect: dialect, ChunkSize: 7, Cache: scripted.CacheReported, OnCall: e.observe})
 	e.tap = newTap(t, serve(t, e.upstream, flags...).origin, tools.read("").Name)
 	e.baseURL = listen(t, e.tap) + "/v1"
 	return e
+}
+
+// writeNotes follows each code with that many lines of filler.
+func (e *episode) writeNotes(t *testing.T, lines int) {
+	for i, code := range e.codes {
+		n := i + 1
+		text := fmt.Sprintf("The code of note %d is %s.\n", n, code)
+		for line := range lines {
+			text += fmt.Sprintf("Sensor %d.%d reads within its usual range.\n", n, line)
+		}
+		must(t, os.WriteFile(e.notePath(n), []byte(text), 0o600))
+	}
 }
 
 func (e *episode) notePath(n int) string {
@@ -184,8 +191,8 @@ func (e *episode) observe(r *scripted.Request, reply scripted.Reply, _ scripted.
 	}
 }
 
-// verify checks the episode, given all that the client printed.
-func (e *episode) verify(t *testing.T, output string) {
+// verifyAnswer checks that the task was done, given all that the client printed.
+func (e *episode) verifyAnswer(t *testing.T, output string) {
 	t.Helper()
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -198,6 +205,14 @@ func (e *episode) verify(t *testing.T, output string) {
 	if e.last == nil {
 		t.Fatalf("no request offered the tool; refusals: %v", e.upstream.Refusals())
 	}
+}
+
+// verify also checks that history was cut, and that the client could not tell.
+func (e *episode) verify(t *testing.T, output string) {
+	t.Helper()
+	e.verifyAnswer(t, output)
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	cut := e.last.FirstShown() - 1
 	if cut < len(e.codes)/4 {
 		t.Errorf("the last request had only %d of %d exchanges cut", cut, e.last.Step())

@@ -1,0 +1,50 @@
+//go:build agents
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+)
+
+var codexTools = readsWith("exec_command", "cmd", "cat '%s'")
+
+// Codex tunes its requests by model, and a fold that lost the tuning would miss
+// the cache. So neither Codex nor the proxy is told anything but where to connect.
+func TestCodexFoldsFromTheCache(t *testing.T) {
+	const steps = 45
+	requireLoopbackOnly(t)
+	run := func(flags ...string) *episode {
+		e := newEpisode(t, steps, codexTools, 0, flags...)
+		e.writeNotes(t, 120)
+		output := codexWith(newSandbox(t, e), "")
+		verifyAccepted(t, e.upstream)
+		if len(flags) == 0 {
+			e.verify(t, output)
+		} else {
+			e.verifyAnswer(t, output)
+		}
+		return e
+	}
+	compacted, passed := run(), run("--mode", "off")
+
+	last := compacted.last
+	t.Logf("model %s, text %s, reasoning %s", last.Model, gjson.GetBytes(last.Body, "text"), gjson.GetBytes(last.Body, "reasoning"))
+	folds := compacted.upstream.Bill().Purpose(scripted.PurposeFold)
+	share := float64(folds.Cached) / float64(folds.Prompt)
+	t.Logf("%d folds read %d of %d prompt tokens from the cache (%.1f%%)", folds.Calls, folds.Cached, folds.Prompt, 100*share)
+	if folds.Calls == 0 || share < 0.9 {
+		t.Error("want folds that read at least 90% of their prompts from the cache")
+	}
+	prices := baseline.PricesFor(last.Model)
+	cost := func(e *episode) float64 { return e.upstream.Bill().Total().Cost(prices.Read, prices.Write, prices.Output) }
+	ratio := cost(compacted) / cost(passed)
+	t.Logf("%d steps cost %.2f of pass-through, at %+v", steps, ratio, prices)
+	if ratio >= 1 {
+		t.Error("want a bill below that of pass-through")
+	}
+}
