@@ -31,6 +31,7 @@ type Options struct {
 const (
 	checkStreams  = "streams"
 	checkCache    = "cache"
+	checkPatch    = "patch"
 	checkFold     = "fold"
 	checkOverflow = "too-large"
 )
@@ -43,6 +44,8 @@ type examination struct {
 	witness    *witness
 
 	streamsOnly, hasTools, cacheMissed bool
+	// padding makes the errand long enough for a cache.
+	padding string
 	// statedWindow is what the endpoint says, or 0.
 	statedWindow int
 
@@ -97,7 +100,7 @@ func (e *examination) run(ctx context.Context) *Report {
 	check(checkStreams, e.streams)
 	check("tools", e.callsTools)
 	check(checkCache, e.caches)
-	inline, fold := check("patch", e.patches), check(checkFold, e.folds)
+	inline, fold := check(checkPatch, e.patches), check(checkFold, e.folds)
 	if len(e.foldCalls()) > 0 {
 		check("fold-limit", e.foldLimit)
 	}

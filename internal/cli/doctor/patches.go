@@ -18,8 +18,8 @@ const (
 )
 
 // errand is a conversation of that many exchanges, whose first holds the fact.
-func errand(exchanges int) []string {
-	turns := []string{"Find out which locker holds the parcel, remember its number, and open it.", "Which locker is it?", "The parcel is in locker " + fact + "."}
+func (e *examination) errand(exchanges int) []string {
+	turns := []string{"Find out which locker holds the parcel, remember its number, and open it.", e.padding + "Which locker is it?", "The parcel is in locker " + fact + "."}
 	for i := 1; i < exchanges; i++ {
 		turns = append(turns, fmt.Sprintf("Is door %d clear?", i), fmt.Sprintf("Door %d is clear.", i))
 	}
@@ -27,25 +27,20 @@ func errand(exchanges int) []string {
 }
 
 func (e *examination) patches(ctx context.Context) finding {
-	a, err := e.ask(ctx, question{mode: proxy.ModeStep, turns: errand(1), tool: e.hasTools})
+	if e.cacheWorks() && !e.foldsElsewhere() {
+		e.padding = filler(cacheable)
+	}
+	a, err := e.ask(ctx, question{mode: proxy.ModeStep, turns: e.errand(1), tool: e.hasTools})
 	if err != nil {
 		return failed("").because(err)
 	}
 	return judge(a.rows)
 }
 
-// folds sends more exchanges without a patch than step mode lets pile up. Where
-// there is a cache, the same request has passed through before, as in auto.
+// folds sends more exchanges without a patch than step mode lets pile up. They
+// begin as the patch check's did, so the fold can read that call's cache.
 func (e *examination) folds(ctx context.Context) finding {
-	q := question{mode: proxy.ModeOff, turns: errand(8), tool: e.hasTools}
-	if e.cacheWorks() && !e.foldsElsewhere() {
-		q.turns[1] = filler(cacheable) + q.turns[1]
-		if _, err := e.ask(ctx, q); err != nil {
-			return failed("").because(err)
-		}
-	}
-	q.mode = proxy.ModeStep
-	a, err := e.ask(ctx, q)
+	a, err := e.ask(ctx, question{mode: proxy.ModeStep, turns: e.errand(8), tool: e.hasTools})
 	if err != nil {
 		return failed("").because(err)
 	}
@@ -103,8 +98,11 @@ func (e *examination) foldCache(context.Context) finding {
 	if e.foldsElsewhere() {
 		return passed("--fold-model has a prompt of its own, so its folds are priced without the cache")
 	}
-	folds := e.foldCalls()
-	before, fold := e.witness.seen(checkFold)[0], folds[len(folds)-1]
+	earlier, folds := e.witness.seen(checkPatch), e.foldCalls()
+	if len(earlier) == 0 || earlier[0].Failed || len(folds) == 0 {
+		return doubtful("not known, as the call that was to fill the cache failed")
+	}
+	before, fold := earlier[0], folds[len(folds)-1]
 	// Caches round down to blocks, which at this size can cost a fifth.
 	if fold.cached()*4 < before.Prompt*3 {
 		return doubtful("the fold read only %d of %d repeated tokens from the cache, so folds cost more and auto makes fewer", fold.cached(), before.Prompt)
