@@ -28,7 +28,7 @@ func (e *examination) answers(ctx context.Context) finding {
 	a, err := e.ask(ctx, q)
 	plain := e.witness.last("")
 	// No wording is common to the endpoints that only stream, so a stream is tried.
-	if plain.Status == http.StatusBadRequest || plain.Status == http.StatusUnprocessableEntity {
+	if err != nil && slices.Contains([]int{http.StatusOK, http.StatusBadRequest, http.StatusUnprocessableEntity}, plain.Status) {
 		e.streamsOnly = true
 		if streamed, streamErr := e.ask(ctx, q); streamErr == nil {
 			a, err = streamed, nil

@@ -44,7 +44,7 @@ type examination struct {
 	witness    *witness
 
 	streamsOnly, hasTools, cacheMissed bool
-	// padding makes the errand long enough for a cache.
+	// padding makes the errand long enough for a cache. It precedes the notes, which differ between calls.
 	padding string
 	// statedWindow is what the endpoint says, or 0.
 	statedWindow int

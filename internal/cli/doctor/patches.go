@@ -19,7 +19,7 @@ const (
 
 // errand is a conversation of that many exchanges, whose first holds the fact.
 func (e *examination) errand(exchanges int) []string {
-	turns := []string{"Find out which locker holds the parcel, remember its number, and open it.", e.padding + "Which locker is it?", "The parcel is in locker " + fact + "."}
+	turns := []string{e.padding + "Find out which locker holds the parcel, remember its number, and open it.", "Which locker is it?", "The parcel is in locker " + fact + "."}
 	for i := 1; i < exchanges; i++ {
 		turns = append(turns, fmt.Sprintf("Is door %d clear?", i), fmt.Sprintf("Door %d is clear.", i))
 	}
