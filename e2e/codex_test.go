@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -11,7 +12,11 @@ import (
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
-var codexTools = readsWith("exec_command", "cmd", "cat '%s'")
+// With its default model, Codex offers its tools through one that runs JavaScript.
+var codexTools = toolset{read: func(path string) scripted.Call {
+	script := fmt.Sprintf("text((await tools.exec_command({cmd: %q})).output)", "cat '"+path+"'")
+	return scripted.Call{Name: "exec", Arguments: script, Custom: true}
+}}
 
 // Codex tunes its requests by model, and a fold that lost the tuning would miss
 // the cache. So neither Codex nor the proxy is told anything but where to connect.

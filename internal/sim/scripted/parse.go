@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -96,6 +97,9 @@ func (p *parser) parseInput(r *Request) *Refusal {
 	}
 	for _, element := range input.Array() {
 		add(element.Raw)
+		if element.Get("type").Str == "additional_tools" {
+			r.Tools = slices.Concat(r.Tools, p.tools.load(element.Get("tools").Raw, parseTools).tools)
+		}
 		if last := r.items[len(r.items)-1]; last.kind == "item_reference" {
 			raw, found := p.stored.get(last.id())
 			if !found {
@@ -210,6 +214,10 @@ func parseTools(raw string) toolList {
 	var list toolList
 	for _, t := range gjson.Parse(raw).Array() {
 		kind := t.Get("type").Str
+		if kind == "namespace" {
+			list.tools = append(list.tools, parseTools(t.Get("tools").Raw).tools...)
+			continue
+		}
 		if nested := t.Get(gjson.Escape(kind)); nested.IsObject() {
 			t = nested
 		}
