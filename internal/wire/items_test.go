@@ -87,3 +87,20 @@ func TestItemsKeepTheirDigestsAndExchanges(t *testing.T) {
 		}
 	}
 }
+
+func TestToolsDeclaredInAnItemCount(t *testing.T) {
+	const tool = `{"type":"function","name":"look"}`
+	for _, c := range []struct {
+		inField, inItem    string
+		hasTools, noInline bool
+	}{{"", "", false, false}, {"", tool, true, true}, {tool, tool, true, false}} {
+		body := fmt.Sprintf(`{"tools":[%s],"input":[{"type":"additional_tools","role":"developer","tools":[%s]},{"role":"user","content":"hi"}]}`, c.inField, c.inItem)
+		r, err := wire.Parse(protocols.Named("responses"), []byte(body), nil, "")
+		if err != nil {
+			t.Fatal(err)
+		}
+		if r.HasTools != c.hasTools || r.NoInline != c.noInline {
+			t.Errorf("%s: HasTools is %v, and NoInline %v", body, r.HasTools, r.NoInline)
+		}
+	}
+}

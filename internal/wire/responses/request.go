@@ -76,6 +76,14 @@ func (p Protocol) Inspect(r *wire.Request) {
 		Compacts:           endsWithTrigger(r),
 		NoMarkers:          format != "" && format != "text" || bytes.Contains(r.Field("include"), []byte("logprobs")),
 	}
+	// Codex declares all its tools in an item, where they get no patch parameter.
+	if !r.HasTools && slices.ContainsFunc(r.Messages, declaresTools) {
+		r.HasTools, r.NoInline = true, true
+	}
+}
+
+func declaresTools(m compactor.Message) bool {
+	return m.Permanent && itemType(m.Raw) == "additional_tools" && rawjson.First(rawjson.Get(m.Raw, "tools")) != nil
 }
 
 func endsWithTrigger(r *wire.Request) bool {
