@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -32,8 +33,11 @@ func verdict(report, name string) string {
 
 func TestDoctorDescribesTheEndpoint(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "sk-doctor-key")
+	t.Setenv("ANTHROPIC_API_KEY", "sk-doctor-key")
 	const cached = scripted.CacheReported
 	type wanted map[string]string
+	// Messages requires an output limit, and the scripted provider has the other habits only in OpenAI's APIs.
+	openAIOnly := []string{"no limit", "short answers", "cached apart", "only hits", "never streams", "Ollama"}
 	for name, c := range map[string]struct {
 		options scripted.Options
 		flags   []string
@@ -65,7 +69,10 @@ func TestDoctorDescribesTheEndpoint(t *testing.T) {
 			"window": "^warn: 32000 .*says 8192", "too-large": "^warn: .*without an error",
 		}},
 	} {
-		for _, api := range []string{"chat", "responses"} {
+		for _, api := range []string{"chat", "responses", "messages"} {
+			if api == "messages" && slices.Contains(openAIOnly, name) {
+				continue
+			}
 			t.Run(name+"/"+api, func(t *testing.T) {
 				url := endpoint(t, scripted.New(patient(careful), c.options))
 				out, _ := desk{T: t}.try("", append([]string{"doctor", "--upstream", url, "--model", "scripted", "--api", api, "--json"}, c.flags...)...)
@@ -151,7 +158,7 @@ func TestDoctorsReportHoldsNoSecretOrText(t *testing.T) {
 		"invalid patch": {scripted.New(patient(func(*scripted.Request, string) string { return `{"PLANTED":1}` }), scripted.Options{}), true},
 		"unauthorized":  {refusing(http.StatusUnauthorized), true},
 		"malformed":     {refusing(http.StatusBadRequest), true},
-		"web page": {http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		"web page": {http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "text/PLANTED")
 			_, _ = w.Write([]byte(`{"error":{"message":"PLANTED page"}}`))
 		}), true},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -63,6 +64,7 @@ func (e *examination) ask(ctx context.Context, q question) (a answer, err error)
 		return a, err
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "X-Stateproxy-Mode": {string(q.mode)}, "X-Stateproxy-Token": {e.token}}
+	maps.Copy(request.Header, e.Protocol.RequiredHeader())
 	e.takeRows()
 	response, err := http.DefaultClient.Do(request)
 	if err == nil {
@@ -87,7 +89,7 @@ func (e *examination) ask(ctx context.Context, q question) (a answer, err error)
 }
 
 var advice = map[int]string{
-	http.StatusUnauthorized: " (give a key with --upstream-key-file or OPENAI_API_KEY)",
+	http.StatusUnauthorized: " (give a key with --upstream-key-file, or in the API's usual variable)",
 	http.StatusNotFound:     " (check --model and --api, and whether --upstream should end in /v1)",
 }
 
