@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		serveCommand(), runCommand(), demoCommand(), replayCommand(), benchCommand(), doctorCommand(),
+		serveCommand(), runCommand(), demoCommand(), replayCommand(), evalCommand(), benchCommand(), doctorCommand(),
 		sessionsCommand(), reportCommand(), skillsCommand(), pauseCommand(), resumeCommand(), versionCommand(),
 	)
 	return root

@@ -1,0 +1,38 @@
+package replay
+
+import (
+	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/wire"
+)
+
+// Recorded is a run as its log has it, without the filler that stands for an unrecorded part of P.
+type Recorded struct {
+	Protocol wire.Protocol
+	// Fields is the longest request, with an empty history.
+	Fields   []byte
+	Messages [][]byte
+	// First is the first call that was made, and Unrecorded the tokens of P that the log lacks.
+	First, Unrecorded int
+}
+
+// Recorded returns what may be sent to a real model.
+func (r *Run) Recorded() Recorded {
+	protocol, messages := r.whole.Protocol, r.whole.Messages
+	if r.padding > 0 {
+		messages = messages[1:]
+	}
+	recorded := Recorded{Protocol: protocol, Fields: rawjson.Set(r.request(0), protocol.List(), []byte("[]")), First: r.first, Unrecorded: r.padding}
+	for _, m := range messages {
+		recorded.Messages = append(recorded.Messages, m.Raw)
+	}
+	return recorded
+}
+
+// Cache is the simulated prompt cache of one run. The zero value is empty.
+type Cache struct{ prompts cache }
+
+// Bill stores a request that has been split, and returns what a provider would report of it.
+func (c *Cache) Bill(request *wire.Request, output int) wire.Usage {
+	usage := usageOf(request.TotalTokens(), c.prompts.add(request), output)
+	return wire.Usage{Prompt: int(usage.Prompt), Cached: int(usage.Cached), Written: int(usage.Written), Output: output}
+}
