@@ -22,9 +22,12 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/cli/eval"
+	"github.com/stateproxy/stateproxy/internal/cli/launch"
 	"github.com/stateproxy/stateproxy/internal/cli/replay"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
+	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
 type evalFlags struct {
@@ -44,8 +47,8 @@ func evalCommand() *cobra.Command {
 		Long: `Takes recorded runs through the proxy, with the model writing the folds. At sampled points after a cut it asks
 for the next action twice with the full history and once with the compacted prompt. No tool is run.
 
-It reads what 'replay' reads, and states its cost first. The key is OPENAI_API_KEY unless a flag gives one.
-After an interruption, the same command resumes.
+It reads what 'replay' reads, and states its cost first. After an interruption, the same command resumes.
+The key is OPENAI_API_KEY, or ANTHROPIC_API_KEY for Anthropic's API, unless a flag gives one.
 With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough data.`,
 		Example: "  stateproxy eval captured/ --upstream https://api.openai.com/v1 --model gpt-5-mini --max-loss 5 --budget 10 --html eval.html",
 		RunE:    f.run,
@@ -101,12 +104,12 @@ func (f *evalFlags) plan(cmd *cobra.Command, paths []string) (*eval.Plan, error)
 	if err := cmp.Or(f.check(cmd, paths), f.settings.Load(f.serve)); err != nil {
 		return nil, err
 	}
-	if f.settings.UpstreamKeyFile == "" {
-		f.settings.UpstreamKey = cmp.Or(f.settings.UpstreamKey, os.Getenv("OPENAI_API_KEY"))
-	}
 	var err error
 	if f.options.Proxy, err = f.settings.Proxy(); err != nil {
 		return nil, err
+	}
+	f.options.Key = func(protocol wire.Protocol) string {
+		return cmp.Or(f.options.Proxy.UpstreamKey, launch.InheritedKey(provider.VendorOfProtocol(protocol.Name()), f.settings.Upstream))
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -65,7 +66,7 @@ func outputOf(reply wire.Reply) int { return cmp.Or(reply.Usage.Output, reply.Ou
 type endpoint struct {
 	transport http.RoundTripper
 	base      *url.URL
-	key       string
+	key       func(wire.Protocol) string
 	// waiting is told of each wait before another attempt.
 	waiting func(reason string, wait time.Duration)
 
@@ -103,7 +104,7 @@ func (e *endpoint) post(ctx context.Context, request *wire.Request, body []byte,
 		case got.Status == http.StatusTooManyRequests:
 			limit, problem = maxRateLimits, "the upstream answered with "+got.describe()
 		case got.Status == http.StatusUnauthorized || got.Status == http.StatusForbidden:
-			return nil, fmt.Errorf("the upstream refused the key with status %d; set OPENAI_API_KEY or --upstream-key-file", got.Status)
+			return nil, fmt.Errorf("the upstream refused the key with status %d; give one in the vendor's usual variable, or with --upstream-key-file", got.Status)
 		case got.Status >= http.StatusInternalServerError || got.Status == http.StatusRequestTimeout:
 			problem = "the upstream answered with " + got.describe()
 		default:
@@ -164,11 +165,9 @@ func (e *endpoint) do(ctx context.Context, protocol wire.Protocol, method, path 
 		return nil, nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	if required, ok := protocol.(interface{ RequiredHeader() http.Header }); ok {
-		upstream.CopyEndToEnd(request.Header, required.RequiredHeader())
-	}
-	if e.key != "" {
-		protocol.Authorize(request.Header, e.key)
+	maps.Copy(request.Header, protocol.RequiredHeader())
+	if key := e.key(protocol); key != "" {
+		protocol.Authorize(request.Header, key)
 	}
 	if purpose != "" {
 		request.Header.Set(headerCall, purpose)

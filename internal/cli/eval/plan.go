@@ -18,6 +18,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/catalog"
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/cli/replay"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
@@ -31,6 +32,8 @@ type Options struct {
 	// Proxy gives the route, the skills and the transport.
 	Proxy proxy.Config
 	Model string
+	// Key gives the upstream's key for a protocol, or "".
+	Key func(wire.Protocol) string
 	// Request, if set, is a JSON object whose members replace each request's. Null removes one.
 	Request []byte
 	// Points is the most to compare in one run, and Parallel how many runs go at once.
@@ -58,6 +61,8 @@ type Plan struct {
 	journal    *journal
 	// mode is the route's, or else the skill's.
 	mode proxy.Mode
+	// configured has the prices that the settings give single models.
+	configured tariff.Settings
 
 	points, folds int
 	estimate      Spend
@@ -98,6 +103,7 @@ func (p *Plan) connect(ctx context.Context) (rehearsal proxy.Config, err error) 
 	if err := errors.Join(checked.Close(ctx), urlErr, skillErr); err != nil {
 		return rehearsal, err
 	}
+	p.configured = tariffsOf(config.Models)
 	p.mode = cmp.Or(config.Mode, proxy.Mode(skill.Mode), proxy.ModeAuto)
 	switch unpriced := p.prices(p.options.Model).InputUSD == 0 || p.prices(p.foldModel()).InputUSD == 0; {
 	case p.mode == proxy.ModeOff:
@@ -106,7 +112,7 @@ func (p *Plan) connect(ctx context.Context) (rehearsal proxy.Config, err error) 
 		return rehearsal, errors.New("--budget is in dollars, and the model's price is not known; add --prices input=USD per million, or give tokens, as in --budget 2Mtokens")
 	}
 	base.Path, base.RawPath = strings.TrimRight(base.Path, "/"), ""
-	p.endpoint = &endpoint{transport: config.Transport, base: base, key: config.UpstreamKey, waiting: func(reason string, wait time.Duration) {
+	p.endpoint = &endpoint{transport: config.Transport, base: base, key: p.options.Key, waiting: func(reason string, wait time.Duration) {
 		p.options.Progress(fmt.Sprintf("waiting %s: %s", wait.Round(time.Millisecond), display.Text(reason)), true)
 	}}
 	config.AB = nil
@@ -119,14 +125,25 @@ func (p *Plan) connect(ctx context.Context) (rehearsal proxy.Config, err error) 
 	return rehearsal, nil
 }
 
+func tariffsOf(models map[string]proxy.Model) tariff.Settings {
+	tariffs := map[string]tariff.Tariff{}
+	for name, model := range models {
+		if model.Prices != nil {
+			tariffs[catalog.Spell(name)] = tariff.Tariff{Prices: *model.Prices, LongAbove: model.LongAbove, Long: *cmp.Or(model.LongPrices, model.Prices)}
+		}
+	}
+	return tariff.Settings{Tariffs: tariffs}
+}
+
 func (p *Plan) foldModel() string { return cmp.Or(p.options.Proxy.FoldModel, p.options.Model) }
 
 func (p *Plan) prices(model string) tariff.Tariff {
 	route, listed := p.options.Proxy.Route, tariff.Listed(model)
-	switch {
-	case route.Models[model].Prices != nil:
-		return tariff.Tariff{Prices: *route.Models[model].Prices}
-	case route.Prices != nil && (model == p.options.Model || listed.InputUSD == 0):
+	if set, ok := p.configured.Tariff(model); ok {
+		return set
+	}
+	// The route's prices are those of the agent's model.
+	if route.Prices != nil && (model == p.options.Model || listed.InputUSD == 0) {
 		return tariff.Tariff{Prices: *route.Prices}
 	}
 	return listed

@@ -25,8 +25,28 @@ import (
 type evaluation struct {
 	*Plan
 	purse purse
-	// reached counts the points that are done, and compared and refused some of them.
-	reached, compared, refused atomic.Int64
+	// reached counts the points that are done.
+	reached           atomic.Int64
+	folding, deciding streak
+}
+
+// streak tells an upstream that refuses every call of one kind, as for a field that it does not know, from one that refuses a few.
+type streak struct {
+	answered atomic.Bool
+	refusals atomic.Int64
+}
+
+// maxRefusals is more than the forms that the proxy tries for one fold.
+const maxRefusals = 6
+
+func (s *streak) observe(got *answer) error {
+	switch {
+	case got.Status/100 == 2:
+		s.answered.Store(true)
+	case got.fault() != provider.TooLong && s.refusals.Add(1) >= maxRefusals && !s.answered.Load():
+		return fmt.Errorf("the upstream keeps refusing, with %s; check --model, or change a recorded field with --request", display.Text(got.describe()))
+	}
+	return nil
 }
 
 // Run calls the model. At the budget it returns a report of what was done.
@@ -73,6 +93,13 @@ func (e *evaluation) evaluate(ctx context.Context, r *result) (err error) {
 	defer stop(nil)
 	stage, err := newStage(r.script, e.options.Proxy, func(place string, request *wire.Request, body []byte, purpose string) (*answer, error) {
 		got, err := e.ask(ctx, place, request, body, purpose)
+		switch {
+		case err != nil:
+		case writesState(purpose):
+			err = e.folding.observe(got)
+		default:
+			err = e.deciding.observe(got)
+		}
 		if err != nil {
 			stop(err)
 		}
@@ -152,9 +179,6 @@ const (
 	skipEmpty   = "all three replies were empty; the output limit may be too low"
 )
 
-// maxRefusals ends an evaluation in which the upstream has refused every point.
-const maxRefusals = 3
-
 // compare asks three times at call n.
 func (e *evaluation) compare(ctx context.Context, s *stage, n int, r *result) error {
 	protocol := s.whole.Protocol
@@ -188,8 +212,6 @@ func (e *evaluation) compare(ctx context.Context, s *stage, n int, r *result) er
 		case got.fault() == provider.TooLong || upstream.RefusedFor(err, provider.TooLong):
 			r.skip(skipTooLong)
 			return nil
-		case e.refused.Add(1) >= int64(min(maxRefusals, e.points)) && e.compared.Load() == 0:
-			return fmt.Errorf("%s, call %d: %s with %s; --request can change or remove a field", display.Text(s.name), n+1, skipRefused, display.Text(got.describe()))
 		default:
 			r.skip(skipRefused + " with " + got.describe())
 			return nil
@@ -205,7 +227,6 @@ func (e *evaluation) compare(ctx context.Context, s *stage, n int, r *result) er
 		r.skip(skipEmpty)
 		return nil
 	}
-	e.compared.Add(1)
 	r.count(n, point, tried, e.prices(e.options.Model).Prices)
 	if point.Counts().Compacted == 0 {
 		r.divergences = append(r.divergences, diverged(s.name, history, point, tried))

@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -35,9 +36,11 @@ func newScript(index int, run *replay.Run, o *Options) (*script, error) {
 	protocol := recorded.Protocol
 	s := &script{name: run.Name, index: index, first: recorded.First, unrecorded: recorded.Unrecorded}
 	s.fields = rawjson.SetText(recorded.Fields, "model", o.Model)
-	// A log may lack fields that the API requires.
+	// A log may lack fields that the API requires. One that it has in its messages, as it may cache marks, is not added.
 	for name, value := range rawjson.Members(protocol.Compose(wire.Draft{Model: o.Model})) {
-		if rawjson.Get(s.fields, string(name)) == nil {
+		mentions := func(part []byte) bool { return bytes.Contains(part, rawjson.Quote(string(name))) }
+		elsewhere := rawjson.IsObject(value) && (mentions(s.fields) || slices.ContainsFunc(recorded.Messages, mentions))
+		if rawjson.Get(s.fields, string(name)) == nil && !elsewhere {
 			s.fields = rawjson.Set(s.fields, string(name), value)
 		}
 	}

@@ -108,7 +108,7 @@ func readCommand(command string) move {
 
 // Names of arguments, in lower case and without separators.
 var (
-	commandNames = []string{"command", "cmd", "script", "code"}
+	commandNames = []string{"command", "cmd", "script"}
 	targetNames  = []string{"path", "filepath", "file", "filename", "absolutepath", "targetfile", "url", "pattern", "query"}
 	// asideNames explain or tune a call that has a command or a target. In any
 	// other call they may be the point of it, as a ticket's description is.

@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -151,5 +152,19 @@ func TestVerdicts(t *testing.T) {
 	}
 	for freedom, tabled := range map[float64]float64{2: 4.303, 4: 2.776, 30: 2.042} {
 		assert.Check(t, math.Abs(t95(freedom)/tabled-1) < 0.01)
+	}
+}
+
+func TestDisarm(t *testing.T) {
+	for request, want := range map[string]string{
+		`{"model":"m","tools":[{"name":"a"},{"type":"bash_20250124"}],"tool_choice":{"name":"a"}}`:   "",
+		`{"model":"m","tools":[{"type":"shell","environment":{"type":"local"}}]}`:                    "",
+		`{"model":"m","tools":[{"type":"shell"},{"type":"new_kind"}],"tool_choice":"required"}`:      `{"model":"m"}`,
+		`{"model":"m","mcp_servers":[{}],"tools":[{"type":"code_execution_20250825"},{"name":"a"}]}`: `{"model":"m","tools":[{"name":"a"}]}`,
+		`{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp"}]}]}`:        `{"type":"additional_tools","tools":[{"type":"namespace","tools":[]}]}`,
+	} {
+		safe, removed := Disarm([]byte(request))
+		assert.Equal(t, string(safe), cmp.Or(want, request))
+		assert.Equal(t, removed == nil, want == "")
 	}
 }
