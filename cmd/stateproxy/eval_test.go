@@ -190,6 +190,9 @@ func TestEvalCountsFailedFolds(t *testing.T) {
 	}}
 	report := newEvalRig(t, vaultRuns(t, "chat", 1, ""), model).report("--points 3 --max-loss 50", exitCode(3))
 	assert.Check(t, report.Agreement.Points == 0 && report.Folds.Failures["no patch"] == model.calls && report.Saving < 0, report)
+
+	stalled := newEvalRig(t, vaultRuns(t, "chat", 1, ""), model).report("--points 99 --context-window 4000", nil)
+	assert.Check(t, stalled.Skipped["the run outgrew the window, and its folds kept failing"] > 5 && stalled.Spent.Calls < 10, stalled)
 }
 
 func TestEvalKeepsTranscriptsAsText(t *testing.T) {

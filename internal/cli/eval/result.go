@@ -21,6 +21,8 @@ type result struct {
 	recalls      int
 	// cutCalls counts the calls with a cut, which the points are a sample of.
 	cutCalls, failedCalls int
+	// stalled counts the latest calls in a row that failed while they waited for a fold.
+	stalled int
 	// Costs are in uncached input tokens. detours is that of the points' recalls and retries.
 	cost, passThrough, detours float64
 }
@@ -41,11 +43,14 @@ func counted(counts map[string]int, name string, n int) map[string]int {
 func (r *result) book(rows []baseline.Call, prices baseline.Prices) {
 	// The agent's real prompts were longer by what the log lacks, which a cache would have served.
 	unrecorded := prices.Read * float64(r.unrecorded)
+	foldsBefore := r.folds.Calls
 	for _, row := range rows {
 		switch {
 		case row.Kind == baseline.KindAgent && row.Failed:
 			r.failedCalls++
+			r.stalled += min(r.folds.Calls-foldsBefore, 1)
 		case row.Kind == baseline.KindAgent:
+			r.stalled = 0
 			r.cost += row.Cost.Units + unrecorded
 			r.passThrough += row.BaselineCost.Units + unrecorded
 			r.cutCalls += min(row.Layout.Cut, 1)

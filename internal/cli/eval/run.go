@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"sort"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -122,6 +123,12 @@ func (e *evaluation) evaluate(ctx context.Context, r *result) (err error) {
 			return err
 		}
 		r.book(rows, e.prices(e.options.Model).Prices)
+		if r.stalled == maxStalled {
+			left := len(r.points) - sort.SearchInts(r.points, n+1)
+			r.skipped = counted(r.skipped, skipStalled, left)
+			e.reached.Add(int64(left))
+			break
+		}
 	}
 	return nil
 }
@@ -176,8 +183,12 @@ const (
 	skipTooLong = "the full history does not fit the model"
 	skipUncut   = "nothing had been cut, as after a failed fold"
 	skipRefused = "the upstream refused the full history"
+	skipStalled = "the run outgrew the window, and its folds kept failing"
 	skipEmpty   = "all three replies were empty; the output limit may be too low"
 )
+
+// maxStalled ends a run that no agent would have got through. Each further call would pay for the same folds again.
+const maxStalled = 2
 
 // compare asks three times at call n.
 func (e *evaluation) compare(ctx context.Context, s *stage, n int, r *result) error {

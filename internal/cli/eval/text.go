@@ -65,7 +65,11 @@ func (r *Report) summary() [][]string {
 		rows = append(rows, []string{"Divergences", listed(kinds)})
 	}
 	if f.Calls > 0 {
-		folds := fmt.Sprintf("%d applied, of median %d and at most %d tokens; %s; %d failed", f.Applied, f.MedianTokens, f.MaxTokens, plural(f.Repairs, "repair"), f.Failed)
+		folds := fmt.Sprintf("%d applied", f.Applied)
+		if f.Applied > 0 {
+			folds += fmt.Sprintf(", of median %d and at most %d tokens", f.MedianTokens, f.MaxTokens)
+		}
+		folds += fmt.Sprintf("; %s; %s", plural(f.Repairs, "repair"), plural(f.Failed, "failed call"))
 		if f.Failed > 0 {
 			folds += " (" + listed(f.Failures) + ")"
 		}
