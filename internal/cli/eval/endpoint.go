@@ -88,7 +88,8 @@ func (e *endpoint) post(ctx context.Context, request *wire.Request, body []byte,
 			return nil, err
 		}
 		got, header, err := e.do(ctx, request.Protocol, http.MethodPost, "/v1"+request.Protocol.Path(), body, purpose, timeout)
-		limit, problem := maxFailures, ""
+		limit := maxFailures
+		var problem string
 		switch {
 		case ctx.Err() != nil && err != nil, errors.Is(err, context.DeadlineExceeded):
 			return nil, err
