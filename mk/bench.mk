@@ -1,4 +1,4 @@
-.PHONY: bench-scripted bench-live
+.PHONY: bench-scripted bench-live eval-live
 
 BENCH_ENVS ?= warehouse repository pipeline terminal web api delayed
 LIVE_STEPS ?= 20
@@ -10,5 +10,9 @@ bench-scripted: build ## Every arm in every environment, and the warehouse's tok
 	bin/stateproxy bench --steps 200,1000 --arms off,step
 
 bench-live: build ## The warehouse on a small real model, acting in text and then with tools
-	scripts/bench-live $(LIVE_BENCH) --text
-	scripts/bench-live $(LIVE_BENCH)
+	scripts/on-live-model bench $(LIVE_BENCH) --text
+	scripts/on-live-model bench $(LIVE_BENCH)
+
+eval-live: build ## eval of the sample run, on a small real model
+	scripts/on-live-model eval internal/cli/replay/testdata/backups.json --context-window 8192 --fold-after 1000 --prices read=1 \
+		--points 3 --parallel 1 --request '{"max_tokens":120}' --fold-timeout 20m --timeout 20m --budget 200ktokens --yes $(ARGS)
