@@ -20,9 +20,10 @@ func replayCommand() *cobra.Command {
 		Long: `Runs recorded conversations through the proxy against a simulated prompt cache, and prints tokens, cost,
 folds and the break-even step. It calls no model, so it shows cost, not accuracy.
 
-It reads what 'serve --capture DIR' wrote, a Chat Completions or Responses request body, an array of
-messages, or JSON Lines of either.`,
-		Example: "  stateproxy replay captured/\n  stateproxy replay --prices read=0.5,write=1,output=4 run.json",
+It reads Claude Code's session files, Codex rollouts, opencode exports, and exports of Langfuse, LangSmith
+and OpenTelemetry spans. It also reads what 'serve --capture DIR' wrote, a Chat Completions, Responses or
+Messages request body, an array of messages, or JSON Lines of either.`,
+		Example: "  stateproxy replay captured/\n  stateproxy replay ~/.claude/projects/my-project\n  stateproxy replay --prices read=0.5,write=1,output=4 run.json",
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			switch {
 			case len(paths) == 0:

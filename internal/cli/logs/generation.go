@@ -83,6 +83,10 @@ func (g generation) conversation() (Conversation, error) {
 	}
 	if protocol.Name() == "messages" {
 		fields = rawjson.Set(fields, "max_tokens", firstOf(rawjson.Get(input, "max_tokens"), rawjson.Number(claudeMaxTokens)))
+		// The tools show the system prompt as a message, which this API does not take.
+		if rawjson.Text(messages[0], "role") == "system" && len(messages) > 1 {
+			fields, messages = setPresent(fields, "system", rawjson.Get(messages[0], "content")), messages[1:]
+		}
 	}
 	return Conversation{Line: g.line, Protocol: protocol, Fields: fields, Messages: messages, Calls: map[int]Call{len(messages): g.call}, Request: true, Reply: reply}, nil
 }

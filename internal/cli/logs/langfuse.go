@@ -26,7 +26,7 @@ func isLangfuse(value []byte) bool { return slices.ContainsFunc(langfuseRows(val
 func isLangfuseRow(row []byte) bool {
 	input := decoded(rawjson.Get(row, "input"))
 	switch {
-	case rawjson.Get(row, "messages") != nil:
+	case anyOf(row, "messages", "call_id") != nil:
 		return false
 	case strings.EqualFold(kindOf(row), "generation"):
 		return true

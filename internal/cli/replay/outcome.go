@@ -32,11 +32,10 @@ func (b bill) outcome(prices baseline.Prices, off []float64, first int) Outcome 
 	return o
 }
 
-func (o *Outcome) count(u baseline.Usage) {
-	o.Tokens = baseline.Usage{
-		Prompt: o.Tokens.Prompt + u.Prompt, Cached: o.Tokens.Cached + u.Cached,
-		Written: o.Tokens.Written + u.Written, Output: o.Tokens.Output + u.Output,
-	}
+func (o *Outcome) count(u baseline.Usage) { o.Tokens = addUsage(o.Tokens, u) }
+
+func addUsage(a, b baseline.Usage) baseline.Usage {
+	return baseline.Usage{Prompt: a.Prompt + b.Prompt, Cached: a.Cached + b.Cached, Written: a.Written + b.Written, Output: a.Output + b.Output}
 }
 
 func ratio(cost, off float64) float64 {
@@ -50,6 +49,7 @@ func pool(results []Result) Result {
 	pooled := Result{Policies: map[string]Outcome{}}
 	for _, r := range results {
 		pooled.Calls += r.Calls
+		pooled.Recorded.add(r.Recorded)
 	}
 	unpriced := slices.ContainsFunc(results, func(r Result) bool { return r.Policies[policyOff].USD == 0 })
 	for _, policy := range policies {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/stateproxy/stateproxy/internal/cli/display"
+	"github.com/stateproxy/stateproxy/internal/cli/logs"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
@@ -25,15 +26,18 @@ const maxProblems = 10
 // Load reads the runs in files and folders. Its error names the file and line
 // of whatever it cannot read.
 func Load(paths ...string) (*Recordings, error) {
-	files, err := listFiles(paths)
-	if err != nil {
-		return nil, err
-	}
-	recordings := newRecordings()
+	recordings, seen := newRecordings(), map[string]bool{}
 	var problems []error
-	for _, path := range files {
-		if err := recordings.readFile(path); err != nil {
-			problems = append(problems, errors.New(display.Text(err.Error())))
+	for _, path := range paths {
+		files, err := filesUnder(path)
+		if err != nil {
+			return nil, err
+		}
+		problems = append(problems, recordings.readFiles(files, seen)...)
+	}
+	for _, run := range recordings.Runs {
+		if err := run.complete(recordings.memo); err != nil {
+			problems = append(problems, errors.New(display.Text(run.Name+": "+err.Error())))
 		}
 	}
 	if more := len(problems) - maxProblems; more > 0 {
@@ -45,20 +49,26 @@ func Load(paths ...string) (*Recordings, error) {
 	return recordings, errors.Join(problems...)
 }
 
-func listFiles(paths []string) (files []string, err error) {
-	seen := map[string]bool{}
-	for _, path := range paths {
-		found, err := filesUnder(path)
-		if err != nil {
-			return nil, err
+// readFiles reads one folder's files. Agents keep other files beside their
+// logs, so in a folder with a log those are skipped, and are no error.
+func (r *Recordings) readFiles(files []string, seen map[string]bool) (problems []error) {
+	logsBefore := r.logsRead
+	var unread Omissions
+	for _, path := range files {
+		if seen[path] {
+			continue
 		}
-		for _, file := range found {
-			if !seen[file] {
-				files, seen[file] = append(files, file), true
-			}
+		seen[path] = true
+		if err := r.readFile(path); err != nil {
+			unread = append(unread, Skipped{path, "file", 1, err.Error()})
+			problems = append(problems, errors.New(display.Text(err.Error())))
 		}
 	}
-	return files, nil
+	if r.logsRead == logsBefore {
+		return problems
+	}
+	r.Skipped = append(r.Skipped, unread...)
+	return nil
 }
 
 func filesUnder(root string) (files []string, err error) {
@@ -92,8 +102,44 @@ type source struct {
 
 // line is the number of the line on which part, a slice of the text, begins.
 func (s source) line(part []byte) int {
-	before := s.text[:cap(s.text)-cap(part)]
-	return 1 + bytes.Count(before, []byte("\n")) + bytes.Count(before, []byte("\r")) - bytes.Count(before, []byte("\r\n"))
+	return 1 + lineBreaks(s.text[:s.offset(part)])
+}
+
+func (s source) offset(part []byte) int { return cap(s.text) - cap(part) }
+
+func lineBreaks(text []byte) int {
+	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+}
+
+// numbered finds the lines of slices of the text, which are in order, in one pass.
+func (s source) numbered(parts [][]byte) (records []logs.Record) {
+	line, at := 1, 0
+	for _, part := range parts {
+		line += lineBreaks(s.text[at:s.offset(part)])
+		at = s.offset(part)
+		records = append(records, logs.Record{Line: line, Value: part})
+	}
+	return records
+}
+
+// lines reads the text as JSON Lines of which some are broken.
+func (s source) lines() (whole, broken [][]byte) {
+	for rest := s.text; ; {
+		if rest = bytes.TrimLeft(rest, betweenValues); len(rest) == 0 {
+			return whole, broken
+		}
+		end := bytes.IndexAny(rest, "\r\n")
+		if end < 0 {
+			end = len(rest)
+		}
+		line := rest[:len(bytes.TrimRight(rest[:end], betweenValues))]
+		if (rawjson.IsObject(line) || rawjson.IsArray(line)) && rawjson.Valid(line) {
+			whole = append(whole, line)
+		} else {
+			broken = append(broken, line)
+		}
+		rest = rest[end:]
+	}
 }
 
 func (s source) errorAt(part []byte, format string, args ...any) error {
@@ -128,22 +174,51 @@ func (r *Recordings) readFile(path string) error {
 	}
 	s := source{path: path, text: textfile.DecodeExport(data)}
 	values, err := s.values()
+	var skips []logs.Skip
 	if err != nil {
-		return err
+		whole, broken := s.lines()
+		// With so few whole lines, this is one document with a fault in it.
+		if len(whole) <= len(broken) {
+			return err
+		}
+		values = whole
+		for _, record := range s.numbered(broken) {
+			skips = append(skips, logs.Skip{Line: record.Line, Reason: "not valid JSON"})
+		}
 	}
 	if len(values) == 0 {
 		return fmt.Errorf("%s:1: the file is empty; expected %s", path, expectedForms)
 	}
-	// An export may wrap its lines in one array.
-	if first := rawjson.First(values[0]); len(values) == 1 && (rawjson.IsArray(first) || protocols.ForRecording(first) != nil) {
+	if len(values) == 1 && wrapsLines(values[0]) {
 		values = elements(values[0])
 	}
-	for _, value := range values {
-		name := path
-		if len(values) > 1 {
-			name = fmt.Sprintf("%s:%d", path, s.line(value))
+	if err := r.addRecords(s, s.numbered(values)); err != nil {
+		return err
+	}
+	r.skip(path, "line", skips)
+	return nil
+}
+
+// wrapsLines tells an export that has its lines in one array from an array of messages.
+func wrapsLines(value []byte) bool {
+	first := rawjson.First(value)
+	return rawjson.IsArray(first) || protocols.ForRecording(first) != nil || slices.ContainsFunc(elements(value), logs.Recognizes)
+}
+
+func (r *Recordings) addRecords(s source, records []logs.Record) error {
+	log, err := logs.Read(records)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	if log != nil {
+		return r.addLog(s.path, log)
+	}
+	for _, record := range records {
+		name := s.path
+		if len(records) > 1 {
+			name = fmt.Sprintf("%s:%d", s.path, record.Line)
 		}
-		if err := r.add(s, name, value); err != nil {
+		if err := r.add(s, name, record.Value); err != nil {
 			return err
 		}
 	}

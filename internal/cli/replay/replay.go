@@ -44,8 +44,9 @@ type Report struct {
 	Pooled  Result      `json:"pooled"`
 	Assumed Assumptions `json:"assumed"`
 	// ServerHeld counts the requests left out because they do not hold their history.
-	ServerHeld int    `json:"server_held,omitzero"`
-	Caveat     string `json:"caveat"`
+	ServerHeld int       `json:"server_held,omitzero"`
+	Skipped    Omissions `json:"skipped,omitzero"`
+	Caveat     string    `json:"caveat"`
 }
 
 // Assumptions are the sizes and settings behind a report.
@@ -65,6 +66,7 @@ type Result struct {
 	Prices string `json:"prices,omitzero"`
 	// Padding is the tokens added to P for a part that was not recorded.
 	Padding  int                `json:"padding,omitzero"`
+	Recorded Recorded           `json:"recorded,omitzero"`
 	Policies map[string]Outcome `json:"policies"`
 }
 
@@ -101,7 +103,7 @@ func Replay(ctx context.Context, recordings *Recordings, options Options) (*Repo
 		return nil, err
 	}
 	return &Report{
-		Runs: results, Pooled: pool(results), ServerHeld: recordings.ServerHeld,
+		Runs: results, Pooled: pool(results), ServerHeld: recordings.ServerHeld, Skipped: recordings.Skipped,
 		Assumed: Assumptions{foldTokens, stateTokens, patchTokens, maskKeeps, options.Keep, options.FoldAfter},
 		Caveat:  "A replay holds the agent's actions fixed: it shows cost, not accuracy.",
 	}, nil
@@ -129,7 +131,8 @@ func replayRun(ctx context.Context, run *Run, options Options) (Result, error) {
 	}
 	result := Result{
 		Name: run.Name, Calls: run.last() - run.first + 1, Padding: run.padding, Policies: map[string]Outcome{},
-		Prices: fmt.Sprintf("read=%g,write=%g,output=%g", prices.Read, prices.Write, prices.Output),
+		Prices:   fmt.Sprintf("read=%g,write=%g,output=%g", prices.Read, prices.Write, prices.Output),
+		Recorded: run.compareWithRecord(bills[policyOff]),
 	}
 	for policy, b := range bills {
 		result.Policies[policy] = b.outcome(prices, bills[policyOff].running(prices), run.first)

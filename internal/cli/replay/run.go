@@ -10,30 +10,35 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/cli/logs"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 	"github.com/stateproxy/stateproxy/session"
 )
 
-const expectedForms = `a request body with "messages" or "input", an array of messages, or JSON Lines of either`
+const expectedForms = `a request body with "messages" or "input", an array of messages, JSON Lines of either, or a log of Claude Code, Codex, opencode, Langfuse, LangSmith or OpenTelemetry`
 
 // Recordings are the runs that were read.
 type Recordings struct {
 	Runs []*Run
 	// ServerHeld counts the requests left out because they do not hold their history.
 	ServerHeld int
+	Skipped    Omissions
 
 	memo *wire.Memo
 	// byPrefix finds a run by its history up to any exchange.
 	byPrefix map[prefix]*Run
+	// replayed has the ids of the logged calls that some run stands for.
+	replayed map[string]bool
+	logsRead int
 }
 
 // prefix is a history in one folder.
 type prefix struct{ folder, history, environment string }
 
 func newRecordings() *Recordings {
-	return &Recordings{memo: wire.NewMemo(), byPrefix: map[prefix]*Run{}}
+	return &Recordings{memo: wire.NewMemo(), byPrefix: map[prefix]*Run{}, replayed: map[string]bool{}}
 }
 
 // Run is one conversation. Call n is the request that holds n exchanges, and
@@ -49,6 +54,16 @@ type Run struct {
 	// padding is the tokens that stand in for an unrecorded part of P.
 	padding int
 	path    string
+	// recorded has the usage and time of the calls whose log gives them.
+	recorded map[int]logs.Call
+	logged   *logged
+}
+
+func newRun(protocol wire.Protocol, body []byte) *Run {
+	// The simulated provider gives one whole reply at once.
+	fields := rawjson.Delete(body, protocol.List(), "stream", "stream_options", "n", "background", "recorded_usage")
+	head := rawjson.Set(compact(fields), protocol.List(), []byte("[]"))
+	return &Run{head: head[:len(head)-len("]}")], recorded: map[int]logs.Call{}}
 }
 
 // last is the last call whose reply is known, or else the only call.
@@ -82,30 +97,38 @@ func (r *Run) message(role compactor.Role, text string) compactor.Message {
 
 var captureName = regexp.MustCompile(`^\d{8}T\d{6}\.\d{9}-\w{4}\.json$`)
 
-// add reads one request. It starts a run, or joins the run in the same folder
-// that it extends or is extended by.
+// add reads one request.
 func (r *Recordings) add(s source, name string, value []byte) error {
 	run, err := r.parse(s, value)
 	if err != nil || run == nil {
 		return err
 	}
-	folder, n := filepath.Dir(s.path), run.whole.Len()
+	run.Name, run.path = name, s.path
 	captured := captureName.MatchString(filepath.Base(s.path))
-	if run.Name, run.path = name, s.path; captured {
-		run.Name, run.first = folder, n
+	if captured {
+		run.Name, run.first = filepath.Dir(s.path), run.whole.Len()
 	}
+	r.join(run, captured)
+	return nil
+}
+
+// join starts a run with a request, or adds it to the run in the same folder
+// that it extends or is extended by.
+func (r *Recordings) join(run *Run, captured bool) {
+	folder, n := filepath.Dir(run.path), run.whole.Len()
 	chain := run.whole.Chain(session.Hash{})
 	at := func(p int) prefix { return prefix{folder, chain.History(p), chain.Environment(p)} }
 
 	// Within a capture or one file, the same request again is a retry.
-	if known := r.byPrefix[at(n)]; known != nil && (known.whole.Len() > n || captured || known.path == s.path) {
-		known.first = min(known.first, run.first)
-		return nil
+	if known := r.byPrefix[at(n)]; known != nil && (known.whole.Len() > n || captured || known.path == run.path) && !run.repeats(known) {
+		known.absorb(run)
+		return
 	}
 	joined := false
 	for p := n - 1; p >= 0 && !joined; p-- {
 		if known := r.byPrefix[at(p)]; known != nil && known.whole.Len() == p {
-			run.Name, run.first = known.Name, min(known.first, run.first)
+			run.Name = known.Name
+			run.absorb(known)
 			*known, run, joined = *run, known, true
 		}
 	}
@@ -115,7 +138,6 @@ func (r *Recordings) add(s source, name string, value []byte) error {
 	for p := range n + 1 {
 		r.byPrefix[at(p)] = run
 	}
-	return nil
 }
 
 // parse returns nil for a request that is left out.
@@ -134,29 +156,50 @@ func (r *Recordings) parse(s source, value []byte) (*Run, error) {
 		r.ServerHeld++
 		return nil, nil
 	}
+	if problem := lookalike(protocol, body); problem != "" {
+		return nil, s.errorAt(value, "%s; expected %s", problem, expectedForms)
+	}
 	messages, err := readMessages(s, protocol, list)
 	if err != nil {
 		return nil, err
 	}
-	// The simulated provider gives one whole reply at once.
-	fields := rawjson.Delete(body, protocol.List(), "stream", "stream_options", "n", "background", "recorded_usage")
-	head := rawjson.Set(compact(fields), protocol.List(), []byte("[]"))
-	run := &Run{head: head[:len(head)-len("]}")]}
+	run := newRun(protocol, body)
 	if err := run.setMessages(protocol, messages, r.memo); err != nil {
 		return nil, s.errorAt(value, "%v", err)
 	}
-	if run.whole.End(0) == 0 {
-		return nil, s.errorAt(list, "the conversation opens with a reply; it needs the system or user message that came first")
+	if err := run.checkOpening(); err != nil {
+		return nil, s.errorAt(list, "%v", err)
 	}
-	recorded := rawjson.Int(rawjson.First(rawjson.Get(body, "recorded_usage", "prompt")))
+	for n, prompt := range elements(rawjson.Get(body, "recorded_usage", "prompt")) {
+		run.recorded[n] = logs.Call{Usage: wire.Usage{Prompt: rawjson.Int(prompt)}}
+	}
+	recorded := run.recorded[0].Prompt
 	if recorded > maxPadding {
 		return nil, s.errorAt(within(value, []byte(`"recorded_usage"`)), "a first prompt of %d tokens fits no model", recorded)
 	}
-	if rawjson.IsTrue(rawjson.Get(body, "prefix_unrecorded")) || !run.whole.HasTools && run.whole.Messages[0].Role != compactor.System {
+	if rawjson.IsTrue(rawjson.Get(body, "prefix_unrecorded")) || !run.whole.HasTools && run.whole.Messages[0].Role != compactor.System && run.whole.Field("system") == nil {
 		err = run.pad(recorded, messages, r.memo)
 	}
 	return run, err
 }
+
+// lookalike says why a body with the right list is no request of protocol's, or returns "".
+func lookalike(protocol wire.Protocol, body []byte) string {
+	model := rawjson.Text(body, "model")
+	switch {
+	case protocol.Name() == "chat" && rawjson.Get(body, "system") != nil:
+		return `this has Anthropic's "system" beside Chat Completions messages`
+	case !rawjson.IsString(rawjson.Get(body, protocol.List())):
+		return ""
+	case model == "":
+		return `this has a text and no "model", like a row of a data set`
+	case notChatModel.MatchString(model):
+		return "this is a call to a model for embeddings, moderation or speech"
+	}
+	return ""
+}
+
+var notChatModel = regexp.MustCompile(`embed|moderation|\btts\b`)
 
 func (r *Run) setMessages(protocol wire.Protocol, messages [][]byte, memo *wire.Memo) (err error) {
 	body := slices.Concat(r.head, bytes.Join(messages, []byte(",")), []byte("]}"))
@@ -189,6 +232,9 @@ func readMessages(s source, protocol wire.Protocol, list []byte) (messages [][]b
 		return [][]byte{protocol.Message(compactor.User, rawjson.String(list))}, nil
 	}
 	for _, m := range elements(list) {
+		if problem := misfit(protocol, m); problem != "" {
+			return nil, s.errorAt(m, "this message %s, so it is no part of a request in the %s protocol", problem, protocol.Name())
+		}
 		role := rawjson.Text(m, "role")
 		if !slices.Contains(roles, role) && (isChat || role != "" || !rawjson.IsObject(m)) {
 			return nil, s.errorAt(m, `a message must be an object whose "role" is one of %s`, strings.Join(roles, ", "))
@@ -199,6 +245,19 @@ func readMessages(s source, protocol wire.Protocol, list []byte) (messages [][]b
 		return nil, s.errorAt(list, "expected an array with at least one message")
 	}
 	return messages, nil
+}
+
+// misfit says what protocol would overlook in a message, or returns "".
+func misfit(protocol wire.Protocol, message []byte) string {
+	if protocol.Name() == "responses" && (rawjson.Text(message, "role") == "tool" || rawjson.First(rawjson.Get(message, "tool_calls")) != nil) {
+		return "belongs to Chat Completions"
+	}
+	for part := range rawjson.Elements(rawjson.Get(message, "content")) {
+		if kind := rawjson.Text(part, "type"); protocol.Name() != "messages" && (kind == "tool_use" || kind == "tool_result") {
+			return "has Anthropic's " + kind + " block"
+		}
+	}
+	return logs.Foreign(message)
 }
 
 // compact keeps a file's indentation out of the token counts.

@@ -29,6 +29,7 @@ func (r *Report) String() string {
 	if r.ServerHeld > 0 {
 		fmt.Fprintf(&b, "Left out: %s whose history the provider holds, which no mode can cut.\n", english.Plural(r.ServerHeld, "request", ""))
 	}
+	b.WriteString(r.Skipped.String())
 	a := r.Assumed
 	fmt.Fprintf(&b, "Cost is in uncached input tokens. Break-even is the step from which the total stays below off.\n"+
 		"mask blanks all but the last %d results. hindsight is the cheapest schedule of folds, given the whole run.\n"+
@@ -56,6 +57,11 @@ func (r Result) writeTable(b *strings.Builder) {
 	}
 	b.WriteString("\n")
 	_ = display.Table(b, rows) // a Builder takes every write
+	if recorded := r.Recorded; recorded.Calls > 0 {
+		fmt.Fprintf(b, "  Recorded: %s prompt tokens in %s. For those, off counts %s (%.2f of that).\n",
+			count(recorded.Tokens.Prompt), english.Plural(recorded.Calls, "call", ""),
+			count(recorded.ReplayedPrompt), float64(recorded.ReplayedPrompt)/float64(recorded.Tokens.Prompt))
+	}
 	b.WriteString("\n")
 }
 
