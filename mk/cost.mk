@@ -1,4 +1,4 @@
-.PHONY: bench-cost bench-ledger bench-recall need-traces
+.PHONY: bench-cost bench-ledger bench-logs bench-recall need-traces
 
 ON_TRACES = STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test -tags traces ./internal/cli/replay -run '^$$' -benchtime 1x -timeout 30m -bench
 
@@ -10,6 +10,9 @@ bench-cost: need-traces ## Bill the recorded runs through the proxy, and fail if
 
 bench-ledger: need-traces ## Compare the ledger with the bill in step mode, and where usage is incomplete
 	$(ON_TRACES) Ledger
+
+bench-logs: need-traces ## Compare the prompts rebuilt from agents' logs with their recorded usage
+	$(ON_TRACES) BenchmarkLogs
 
 bench-recall: need-traces ## Measure what recall finds, what it adds to the bill, and its speed
 	$(ON_TRACES) Recall

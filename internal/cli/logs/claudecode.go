@@ -66,7 +66,7 @@ func readClaudeCode(log *Log, records []Record) error {
 	if !slices.ContainsFunc(records, func(r Record) bool { return anyOf(r.Value, "parentUuid", "isSidechain", "sessionId") != nil }) {
 		return errors.New("it is the output of --output-format stream-json, which lacks the prompts; use the session's file in ~/.claude/projects")
 	}
-	for _, record := range records {
+	for _, record := range parentsFirst(records) {
 		s.add(record)
 	}
 	ends := slices.DeleteFunc(s.replies, func(t *turn) bool { return t.continued })
@@ -83,6 +83,28 @@ func readClaudeCode(log *Log, records []Record) error {
 	return nil
 }
 
+// parentsFirst moves a line that was written before its parent to just after it.
+func parentsFirst(records []Record) (ordered []Record) {
+	unwritten, waiting := map[string]bool{}, map[string][]Record{}
+	for _, record := range records {
+		unwritten[rawjson.Text(record.Value, "uuid")] = true
+	}
+	for _, record := range records {
+		if parent := rawjson.Text(record.Value, "parentUuid"); parent != "" && unwritten[parent] {
+			waiting[parent] = append(waiting[parent], record)
+			continue
+		}
+		next := len(ordered)
+		for ordered = append(ordered, record); next < len(ordered); next++ {
+			id := rawjson.Text(ordered[next].Value, "uuid")
+			ordered = append(ordered, waiting[id]...)
+			delete(waiting, id)
+			delete(unwritten, id)
+		}
+	}
+	return ordered
+}
+
 func (s *claudeSession) add(record Record) {
 	line := record.Value
 	id, parentID := rawjson.Text(line, "uuid"), rawjson.Text(line, "parentUuid")
@@ -91,8 +113,8 @@ func (s *claudeSession) add(record Record) {
 	}
 	agent := string(rawjson.Get(line, "isSidechain")) + rawjson.Text(line, "agentId")
 	tip, known := s.byLine[parentID]
-	if !known && parentID != "" {
-		// The parent's line is broken or missing.
+	// A parent's line may be broken. A note of a retry is written at the end of the turn, with a stale parent.
+	if !known && parentID != "" || rawjson.Text(line, "subtype") == "api_error" {
 		tip = s.latestOfAgent[agent]
 	}
 	switch kindOf(line) {

@@ -49,7 +49,7 @@ func (g generation) conversation() (Conversation, error) {
 		return Conversation{}, errServerHeld
 	}
 	messages, listedTools := splitTools(inputMessages(input))
-	if len(messages) == 0 {
+	if len(messages) == 0 || slices.ContainsFunc(messages, func(m []byte) bool { return !rawjson.IsObject(m) }) {
 		return Conversation{}, errors.New("a call's input is not a list of messages")
 	}
 	reply := outputMessages(output)

@@ -3,6 +3,7 @@ package logs
 import (
 	"cmp"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,11 @@ import (
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
+
+var exportBanner = regexp.MustCompile(`^Exporting session: \w+`)
+
+// TrimBanner removes the words that opencode prints before an export, which a redirection may have saved.
+func TrimBanner(text []byte) []byte { return text[len(exportBanner.Find(text)):] }
 
 func isOpencode(export []byte) bool {
 	return rawjson.Get(export, "info", "id") != nil && rawjson.Get(rawjson.First(rawjson.Get(export, "messages")), "info", "role") != nil
@@ -121,7 +127,10 @@ func opencodeStep(info []byte, parts [][]byte) []entry {
 		case "step-finish":
 			tokens := rawjson.Get(part, "tokens")
 			cached, written := number(tokens, "cache", "read"), number(tokens, "cache", "write")
-			call.Usage = wire.Usage{Prompt: number(tokens, "input") + cached + written, Cached: cached, Written: written, Output: number(tokens, "output")}
+			prompt := number(tokens, "input") + cached + written
+			// In some versions only the total includes the reasoning.
+			output := max(number(tokens, "output"), number(tokens, "total")-prompt)
+			call.Usage = wire.Usage{Prompt: prompt, Cached: cached, Written: written, Output: output}
 		}
 	}
 	if len(reply.parts)+len(reply.calls) == 0 {

@@ -172,7 +172,7 @@ func (r *Recordings) readFile(path string) error {
 	if err != nil {
 		return err
 	}
-	s := source{path: path, text: textfile.DecodeExport(data)}
+	s := source{path: path, text: logs.TrimBanner(textfile.DecodeExport(data))}
 	values, err := s.values()
 	var skips []logs.Skip
 	if err != nil {

@@ -86,7 +86,7 @@ func TestErrorsNameTheFileAndLine(t *testing.T) {
 	const user = `{"role":"user","content":"hi"}`
 	for text, want := range map[string]string{
 		"":                                      ":1: the file is empty",
-		"[" + user + "]\n[" + user + "]\noops":  ":3: not valid JSON",
+		"[" + user + "]\n\noops":                ":3: not valid JSON",
 		"[\r\n" + user + ",\r\n" + user + " x]": ":3: not valid JSON",
 		"[" + user + "]\r[" + user:              ":2: the JSON that starts here never ends",
 		"\n{\"prompt\":\"hi\"}":                 ":2: expected a request body",
