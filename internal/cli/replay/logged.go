@@ -184,8 +184,8 @@ func (r *Run) checkOpening() error {
 	return nil
 }
 
-// Recorded is what the provider counted, in those of the replayed calls that have a count.
-type Recorded struct {
+// RecordedUsage is what the provider counted, in those of the replayed calls that have a count.
+type RecordedUsage struct {
 	Calls  int            `json:"calls"`
 	Tokens baseline.Usage `json:"tokens"`
 	// ReplayedPrompt is the prompt total of policy off in the same calls.
@@ -195,7 +195,7 @@ type Recorded struct {
 	Last  time.Time `json:"last,omitzero"`
 }
 
-func (r *Recorded) add(other Recorded) {
+func (r *RecordedUsage) add(other RecordedUsage) {
 	r.Calls += other.Calls
 	r.Tokens = addUsage(r.Tokens, other.Tokens)
 	r.ReplayedPrompt += other.ReplayedPrompt
@@ -207,11 +207,11 @@ func (r *Recorded) add(other Recorded) {
 	}
 }
 
-func (r *Run) compareWithRecord(off bill) (total Recorded) {
+func (r *Run) compareWithRecord(off bill) (total RecordedUsage) {
 	for n := r.first; n <= r.last(); n++ {
 		if call := r.recorded[n]; call.Prompt > 0 {
 			tokens := baseline.Usage{Prompt: int64(call.Prompt), Cached: int64(call.Cached), Written: int64(call.Written), Output: int64(call.Output)}
-			total.add(Recorded{Calls: 1, Tokens: tokens, ReplayedPrompt: off.calls[n-r.first][0].Prompt, First: call.Time, Last: call.Time})
+			total.add(RecordedUsage{Calls: 1, Tokens: tokens, ReplayedPrompt: off.calls[n-r.first][0].Prompt, First: call.Time, Last: call.Time})
 		}
 	}
 	return total

@@ -66,7 +66,7 @@ type Result struct {
 	Prices string `json:"prices,omitzero"`
 	// Padding is the tokens added to P for a part that was not recorded.
 	Padding  int                `json:"padding,omitzero"`
-	Recorded Recorded           `json:"recorded,omitzero"`
+	Recorded RecordedUsage      `json:"recorded,omitzero"`
 	Policies map[string]Outcome `json:"policies"`
 }
 
