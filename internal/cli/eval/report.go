@@ -176,6 +176,9 @@ func (p *Plan) notes() (notes []string) {
 	if n := p.recordings.ServerHeld; n > 0 {
 		notes = append(notes, "Left out, since the provider holds the history: "+plural(n, "request")+".")
 	}
+	for line := range strings.Lines(p.recordings.Skipped.String()) {
+		notes = append(notes, strings.TrimSpace(line))
+	}
 	if p.mode == proxy.ModeStep {
 		notes = append(notes, "Recorded replies hold no patches, so in mode step folds write Σ every few exchanges. Live, it would cut sooner and cost differently.")
 	}

@@ -130,7 +130,7 @@ func TestClaudeCodeSessions(t *testing.T) {
 
 func TestAFolderOfSessionsIsReportedBesideItsRecord(t *testing.T) {
 	session := []string{claudeUser("a", "", "go"), claudeReply("b", "a", 2000, "t1"), "{oops", claudeResult("c", "b", "t1", "one"), claudeReply("d", "c", 2100, "ok")}
-	resumed := append(session[:2:2], session[3], session[4], claudeUser("e", "d", "more"), claudeReply("f", "e", 2200, "ok"))
+	resumed := []string{session[0], session[1], session[3], session[4], claudeUser("e", "d", "more"), claudeReply("f", "e", 2200, "ok")}
 	folder := t.TempDir()
 	for name, text := range map[string]string{"a.jsonl": strings.Join(session, "\r\n"), "b.jsonl": strings.Join(resumed, "\n"), "c.meta.json": `{"agentType":"Explore"}`} {
 		assert.NilError(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
