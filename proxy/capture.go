@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"crypto/rand"
+	"encoding/binary"
 	"encoding/hex"
 	"os"
 	"path"
@@ -15,7 +16,7 @@ import (
 // file's name within the capture folder. Names sort by time. The folder is
 // named by a digest because a session's id is the caller's text.
 func (p *Proxy) capture(id string, body []byte) string {
-	if p.config.CaptureDir == "" {
+	if p.config.CaptureDir == "" || !inCaptureSample(id, p.config.CaptureSample) {
 		return ""
 	}
 	digest := session.Sum(id)
@@ -32,4 +33,14 @@ func (p *Proxy) capture(id string, body []byte) string {
 		return ""
 	}
 	return name
+}
+
+// inCaptureSample depends on the id alone, so that replicas and restarts agree.
+// The digest has its own label, to keep the sample independent of the A/B arms.
+func inCaptureSample(id string, percent *int) bool {
+	if percent == nil {
+		return true
+	}
+	digest := session.Sum("capture sample", id)
+	return int(binary.BigEndian.Uint64(digest[:8])%100) < *percent
 }

@@ -106,6 +106,8 @@ type Config struct {
 	MaxInFlight int64
 	// CaptureDir, if set, receives the agents' requests as input for replay.
 	CaptureDir string
+	// CaptureSample is the percentage of sessions to capture. Nil means all.
+	CaptureSample *int
 
 	// Transport defaults to one that honours HTTPS_PROXY.
 	Transport http.RoundTripper

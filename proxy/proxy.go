@@ -90,6 +90,9 @@ func New(config Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
+	if sample := config.CaptureSample; sample != nil && (*sample < 0 || *sample > 100) {
+		return nil, fmt.Errorf("capture-sample is a percentage from 0 to 100, not %d", *sample)
+	}
 	if config.CaptureDir != "" {
 		if err := os.MkdirAll(config.CaptureDir, 0o700); err != nil {
 			return nil, fmt.Errorf("capture: %w", err)

@@ -20,6 +20,7 @@ import (
 func (s *Settings) Proxy() (proxy.Config, error) {
 	c := proxy.Config{
 		Routes: map[string]proxy.Route{}, TenantHeader: s.TenantHeader, MaxBody: s.MaxBody, MaxInFlight: s.MaxInFlight, CaptureDir: s.Capture,
+		CaptureSample: s.CaptureSample,
 	}
 	var err error
 	if c.Skills, err = s.Skills(); err != nil {

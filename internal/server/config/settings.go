@@ -35,6 +35,7 @@ type Settings struct {
 	TenantHeader         string
 	MaxBody, MaxInFlight int64
 	Capture              string
+	CaptureSample        *int
 
 	LogFormat, LogLevel            string
 	ShutdownDelay, ShutdownTimeout time.Duration
@@ -72,6 +73,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	f.StringSliceVar(&s.SkillsDirs, "skills-dir", s.SkillsDirs, "`folders` of skills to load")
 	f.StringVar(&s.TenantHeader, "tenant-header", s.TenantHeader, "`header` that identifies a tenant, where API tokens rotate")
 	f.StringVar(&s.Capture, "capture", s.Capture, "write every request, with its whole transcript, to this `folder` for replay")
+	f.Var(optionalInt{&s.CaptureSample}, "capture-sample", "percentage of sessions that --capture writes (default 100)")
 	f.Var(sizeValue{&s.MaxBody}, "max-body", "largest request body, before and after decompression")
 	f.Var(sizeValue{&s.MaxInFlight}, "max-in-flight", "most bytes of request bodies held at once (default 1GiB)")
 
