@@ -1,33 +1,19 @@
 package proxy
 
 import (
-	"crypto/rand"
 	"encoding/binary"
-	"encoding/hex"
-	"os"
-	"path"
-	"path/filepath"
-	"time"
 
+	"github.com/stateproxy/stateproxy/internal/storage/capture"
 	"github.com/stateproxy/stateproxy/session"
 )
 
 // capture writes a request body to a folder for its session, and returns the
-// file's name within the capture folder. Names sort by time. The folder is
-// named by a digest because a session's id is the caller's text.
+// file's name within the capture folder.
 func (p *Proxy) capture(id string, body []byte) string {
 	if p.config.CaptureDir == "" || !inCaptureSample(id, p.config.CaptureSample) {
 		return ""
 	}
-	digest := session.Sum(id)
-	name := path.Join(hex.EncodeToString(digest[:8]), time.Now().UTC().Format("20060102T150405.000000000")+"-"+rand.Text()[:4]+".json")
-	file := filepath.Join(p.config.CaptureDir, filepath.FromSlash(name))
-	err := os.MkdirAll(filepath.Dir(file), 0o700)
-	if err == nil {
-		if err = os.WriteFile(file, body, 0o600); err != nil {
-			_ = os.Remove(file) // replay would stop at half a request
-		}
-	}
+	name, err := capture.Write(p.config.CaptureDir, id, body)
 	if err != nil {
 		p.log.Warn("a request could not be captured", "error", err)
 		return ""

@@ -23,7 +23,7 @@ func TestCaptureSamplesWholeSessions(t *testing.T) {
 		}
 		folders, _ := filepath.Glob(filepath.Join(dir, "*"))
 		for _, folder := range folders {
-			if files, _ := filepath.Glob(filepath.Join(folder, "*")); len(files) != steps {
+			if files, _ := filepath.Glob(filepath.Join(folder, "*.json")); len(files) != steps {
 				t.Errorf("at %d%%, a session has %d of its %d requests", percent, len(files), steps)
 			}
 			names = append(names, filepath.Base(folder))

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/storage/capture"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -203,7 +203,7 @@ func TestCaptureWritesTheAgentsRequests(t *testing.T) {
 	a := r.agent("a")
 	a.header.Set("X-Stateproxy-Session", "../../escape")
 	a.run(2)
-	captured, err := os.ReadFile(filepath.Join(dir, r.ledger(baseline.KindAgent)[1].Capture))
+	captured, err := capture.ReadFile(filepath.Join(dir, r.ledger(baseline.KindAgent)[1].Capture))
 	if files, _ := filepath.Glob(filepath.Join(dir, "*", "*.json")); err != nil || len(files) != 2 || !bytes.Equal(captured, a.sent) {
 		t.Fatalf("%v: %v holds %s", err, files, captured)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/cli/logs"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/storage/capture"
 	"github.com/stateproxy/stateproxy/internal/textfile"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
@@ -168,7 +169,7 @@ func (s source) values() (values [][]byte, err error) {
 }
 
 func (r *Recordings) readFile(path string) error {
-	data, err := os.ReadFile(path)
+	data, err := capture.ReadFile(path)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
+	"github.com/stateproxy/stateproxy/internal/storage/capture"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
@@ -54,7 +54,7 @@ func readCapture(dir, name string) (*wire.Request, error) {
 		return nil, err
 	}
 	defer func() { _ = root.Close() }()
-	body, err := fs.ReadFile(root.FS(), name)
+	body, err := capture.Read(root.FS(), name)
 	if err != nil {
 		return nil, err
 	}
