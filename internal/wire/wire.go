@@ -79,6 +79,10 @@ type Editor interface {
 	// FoldFields says how a fold's top-level fields differ from the request's.
 	// All others travel with it: they may say where the transcript can go.
 	FoldFields(r *Request, f Fold) Fields
+	// RepeatFields says which fields must change so that the provider keeps
+	// nothing of a second sending. It reports false if the provider could act on
+	// one, as with a hosted tool. A type of tool that is not known counts as hosted.
+	RepeatFields(r *Request) (Fields, bool)
 }
 
 // Writer writes new messages, requests and replies.
