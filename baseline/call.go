@@ -22,6 +22,8 @@ const (
 	KindRetry Kind = "retry"
 	// KindEdit is a change to Σ by an operator. It is not an upstream call.
 	KindEdit Kind = "edit"
+	// KindShadow is a call that shadow mode made, or its verdict on one step. The agent got nothing of it.
+	KindShadow Kind = "shadow"
 )
 
 // The arms of an experiment.
@@ -90,6 +92,9 @@ type Call struct {
 	Change     *Change `json:"change,omitzero"`
 	// Capture names this request's file in the capture folder.
 	Capture string `json:"capture,omitzero"`
+
+	// Verdict is set on the row with which shadow mode scores a step.
+	Verdict *Decisions `json:"verdict,omitzero"`
 }
 
 // Usage counts tokens. Prompt includes Cached and Written.

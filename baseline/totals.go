@@ -41,6 +41,8 @@ type Totals struct {
 	// in fact cost ProjectedFrom.
 	Projected     Cost `json:"projected,omitzero"`
 	ProjectedFrom Cost `json:"projected_from,omitzero"`
+
+	Shadow *Shadow `json:"shadow,omitzero"`
 }
 
 // Dollars is a Cost at the model's price.
@@ -52,6 +54,10 @@ type Dollars struct {
 // Count adds one row to t.
 func (t *Totals) Count(c *Call) {
 	if c.Kind == KindEdit {
+		return
+	}
+	if c.Kind == KindShadow {
+		t.countShadow(c)
 		return
 	}
 	t.Calls++
@@ -101,6 +107,7 @@ func (t *Totals) countPassthrough(reason string, steps int64) {
 
 // Add adds other to t.
 func (t *Totals) Add(other *Totals) {
+	t.addShadow(other.Shadow)
 	t.Calls += other.Calls
 	t.Steps += other.Steps
 	t.Compacted += other.Compacted

@@ -51,6 +51,8 @@ type caller struct {
 	route *route
 	skill *skills.Skill
 	mode  Mode
+	// shadowed is set on the copy of a request that shadow mode works on.
+	shadowed bool
 	// base and header are the upstream's base URL, and what it is sent.
 	base   *url.URL
 	header http.Header
@@ -134,6 +136,9 @@ func (p *Proxy) settle(r *http.Request, c *caller, to *route) *wire.Problem {
 		return badRequest("unknown_skill", "%v", err)
 	}
 	c.mode = cmp.Or(c.askedMode, to.Mode, Mode(c.skill.Mode), ModeAuto)
+	if to.Shadow != nil {
+		c.mode = cmp.Or(c.askedMode, ModeOff)
+	}
 	c.base = provider.VersionedBase(to.upstream, c.protocol)
 	c.header = p.upstreamHeader(r.Header, to, c.endpoint)
 	if to.UpstreamKey != "" {

@@ -61,6 +61,11 @@ type Route struct {
 	Models map[string]Model
 	// AB is the percentage of new sessions in arm on. Nil runs no experiment.
 	AB *int
+	// Shadow, if set, passes every request through. For this percentage of
+	// sessions it also folds in the background, and compares the model's decisions.
+	Shadow *int
+	// ShadowBudget is what that may spend in a UTC day, in dollars. Default 10.
+	ShadowBudget float64
 	// NoRecall stops the model from asking for cut text.
 	NoRecall bool
 	// RecallTokens bounds the answer to one recall. Default 2,000.

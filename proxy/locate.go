@@ -53,7 +53,7 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 		s.book.Common.TraceID = traceID.String()
 	}
 	// A replay would take a view for a step.
-	if s.input.View == "" {
+	if s.input.View == "" && !c.shadowed {
 		s.capture = p.capture(id, arrived.plain.Bytes())
 	}
 	out.Label(id, plan.Reason("").Action())
@@ -87,6 +87,9 @@ func (p *Proxy) find(ctx context.Context, request *wire.Request, history *lineag
 // history hashes a request within a scope that no Σ ever leaves.
 func (c *caller) history(request *wire.Request) *lineage.Conversation {
 	scope := session.Sum(c.tenant, c.route.name, c.skill.Name, c.skill.Version, c.name, strconv.Itoa(c.route.Pin))
+	if c.shadowed {
+		scope = session.Sum(scope.String(), "shadow")
+	}
 	return &lineage.Conversation{
 		Chain: request.Chain(scope), Pinned: request.Pinned(), Messages: &request.Conversation,
 		Tenant: c.tenant, Header: c.conversation, Named: c.name != "" || c.conversation != "",

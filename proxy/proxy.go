@@ -48,6 +48,7 @@ type Proxy struct {
 	tracker *lineage.Tracker
 	ledger  *ledger.Queue
 	folds   *fold.Runner
+	shadows *shadows
 	bodies  *body.Budget
 	memo    *wire.Memo
 	notes   plan.NotesCache
@@ -106,6 +107,7 @@ func New(config Config) (*Proxy, error) {
 		memo:    wire.NewMemo(), notes: plan.NewNotesCache(),
 	}
 	p.life, p.end = context.WithCancel(context.Background())
+	p.shadows = &shadows{latest: map[string]chan struct{}{}}
 	p.folds = &fold.Runner{Life: p.life, Tracker: p.tracker, Log: p.log}
 
 	// Neither probe depends on the store, or its outage would remove every replica.

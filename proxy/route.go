@@ -113,6 +113,9 @@ func (r Route) check() error {
 	if err := r.Match.check(); err != nil {
 		return err
 	}
+	if err := r.checkShadow(); err != nil {
+		return err
+	}
 	if r.AB != nil && (*r.AB < 0 || *r.AB > 100) {
 		return fmt.Errorf("ab is %d; give the percentage of sessions to compact, from 0 to 100", *r.AB)
 	}

@@ -59,6 +59,7 @@ func (p *Proxy) step(ctx context.Context, arrived *arrival, out *downstream.Writ
 		row = s.commit(ctx, got, echoes, row)
 	}
 	s.release(ctx, got, row)
+	p.shadows.follow(s, row, got.reply, echoes)
 }
 
 // arrival is a model call as it came.

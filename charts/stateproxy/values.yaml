@@ -5,6 +5,8 @@ mode: ""
 skill: ""
 # The percentage of new sessions to compact. The rest pass through, for comparison.
 ab: null
+# The percentage of sessions to follow in shadow mode, in which every request passes through.
+shadow: null
 # Named routes, as in the config file: {local: {upstream: "http://vllm:8000/v1", mode: step}}
 # One with match: {protocols: [messages], models: ["claude-*"]} takes those requests without being named.
 routes: {}

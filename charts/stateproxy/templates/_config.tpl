@@ -4,7 +4,7 @@
 {{- fail "no upstream: give your provider's base URL, as in --set upstream=https://api.openai.com/v1" -}}
 {{- end -}}
 {{- $instead := dict
-  "upstream" "upstream" "mode" "mode" "skill" "skill" "ab" "ab" "routes" "routes" "models" "models" "skills-dir" "skills or skillConfigMaps"
+  "upstream" "upstream" "mode" "mode" "skill" "skill" "ab" "ab" "shadow" "shadow" "routes" "routes" "models" "models" "skills-dir" "skills or skillConfigMaps"
   "listen" "service" "admin-listen" "networkPolicy.adminFrom" "store" "externalRedis.existingSecret"
   "upstream-key" "upstreamKey.existingSecret" "client-token" "existingSecret" "client-token-file" "existingSecret"
   "admin-token" "existingSecret" "admin-token-file" "existingSecret"
@@ -29,6 +29,7 @@
 {{- end -}}
 {{- /* 0 is a split too. */ -}}
 {{- if not (kindIs "invalid" .Values.ab) }}{{ $_ := set $config "ab" .Values.ab }}{{ end -}}
+{{- if not (kindIs "invalid" .Values.shadow) }}{{ $_ := set $config "shadow" .Values.shadow }}{{ end -}}
 {{- if and .Values.upstream .Values.upstreamKey.existingSecret .Values.upstreamKey.key -}}
 {{- $_ := set $config "upstream-key-file" (print "/etc/stateproxy/keys/" .Values.upstreamKey.key) -}}
 {{- end -}}

@@ -48,6 +48,7 @@ func Handler(o Options) http.Handler {
 	mux := http.NewServeMux()
 	for _, e := range []endpoint{
 		{http.MethodGet, "/api/overview", a.overview, o.Flush},
+		{http.MethodGet, "/api/shadow", a.shadow, o.Flush},
 		{http.MethodGet, "/api/sessions", a.list, o.Flush},
 		{http.MethodGet, "/api/sessions/{id}", a.session, o.Flush},
 		{http.MethodPost, "/api/sessions/{id}/outcome", a.outcome, o.Flush},

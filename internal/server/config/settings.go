@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -108,6 +109,8 @@ func (r *Route) flags() *pflag.FlagSet {
 	f.DurationVar(&r.FoldTimeout, "fold-timeout", r.FoldTimeout, "time limit of one fold or repair call")
 	f.IntVar(&r.ContextWindow, "context-window", r.ContextWindow, "the model's window in `tokens` (default: ask the endpoint, else a table)")
 	f.Var(pricesValue{&r.Prices}, "prices", "relative to input, as in read=0.1,write=1.25,output=5; add input=USD per million (default: by model)")
+	f.Var(optionalInt{&r.Shadow}, "shadow", "pass every request through, and for this percentage of sessions compare the model's decisions in the background")
+	f.Float64Var(&r.ShadowBudget, "shadow-budget", cmp.Or(r.ShadowBudget, 10), "dollars that --shadow may spend in a UTC day")
 	f.Var(optionalInt{&r.AB}, "ab", "percentage of new sessions to compact; the rest pass through, for comparison")
 	f.Var(offValue{&r.NoRecall}, "recall", "whether the model may ask for cut text")
 	f.IntVar(&r.RecallTokens, "recall-tokens", r.RecallTokens, "most `tokens` in the answer to one recall")

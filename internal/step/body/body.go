@@ -171,6 +171,15 @@ func (b *Budget) readAll(source io.Reader, size int) (*Body, error) {
 	return body, nil
 }
 
+// Join copies parts into a body of their own.
+func (b *Budget) Join(parts [][]byte) (*Body, error) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	return b.readAll(new(net.Buffers(parts)), size)
+}
+
 // Read takes in the body of r.
 func (b *Budget) Read(w http.ResponseWriter, r *http.Request) (*Body, *wire.Problem) {
 	control := http.NewResponseController(w)

@@ -89,7 +89,7 @@ func (f *folding) runFlat(ctx context.Context) error {
 func (f *folding) derive(ctx context.Context, through int) error {
 	row := f.job.Book.Row(baseline.KindEdit, time.Now())
 	f.state, row.Change = f.job.Rules.Apply(ctx, f.state, nil, through, patch.ByRuntime)
-	f.job.Book.Queue.Add(row)
+	f.job.Book.Add(row)
 	if row.Change.Outcome != baseline.PatchApplied {
 		return errors.New("the skill's reducers gave an invalid state")
 	}

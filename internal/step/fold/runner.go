@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -85,6 +86,18 @@ func (r *Runner) Start(ctx context.Context, job Job) <-chan Result {
 		done <- Result{f.state, f.report, err}
 	})
 	return done
+}
+
+// Go runs other background work that Wait should wait for.
+func (r *Runner) Go(work func(context.Context)) {
+	r.running.run(func() {
+		defer func() {
+			if fault := recover(); fault != nil {
+				r.Log.Error("background work panicked", "panic", fault, "stack", string(debug.Stack()))
+			}
+		}()
+		work(r.Life)
+	})
 }
 
 // Wait returns once no fold is running, or when ctx ends.

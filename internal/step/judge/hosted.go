@@ -11,7 +11,7 @@ import (
 var agentRuns = regexp.MustCompile(`^(|function|custom|namespace|local_shell|apply_patch|computer|computer_use_preview|(bash|text_editor|computer|memory)_\d+)$`)
 
 // hostingFields give the provider tools of its own. A stored prompt may hold some.
-var hostingFields = []string{"mcp_servers", "container", "web_search_options", "search_parameters", "plugins", "data_sources", "prompt"}
+var hostingFields = []string{"mcp_servers", "container", "web_search_options", "search_parameters", "enable_search", "plugins", "data_sources", "prompt"}
 
 // Disarm removes from a request, or from a message that declares tools, all
 // that the provider would run itself, and names it. Only what is left is safe to send again.
@@ -26,8 +26,10 @@ func Disarm(holder []byte) (safe []byte, removed []string) {
 	for tool := range rawjson.Elements(rawjson.Get(holder, "tools")) {
 		kind := rawjson.Text(tool, "type")
 		runsLocally := rawjson.Text(tool, "environment", "type") == "local" || rawjson.Text(tool, "execution") == "client"
-		if !agentRuns.MatchString(kind) && !runsLocally {
-			removed = append(removed, cmp.Or(rawjson.Text(tool, "server_label"), kind))
+		// Gemini's hosted tools have neither a type nor a name.
+		nameless := kind == "" && rawjson.Get(tool, "name") == nil && rawjson.Get(tool, "function") == nil
+		if !agentRuns.MatchString(kind) && !runsLocally || nameless {
+			removed = append(removed, cmp.Or(rawjson.Text(tool, "server_label"), kind, "a tool with no name"))
 			continue
 		}
 		tool, inner := Disarm(tool)

@@ -14,6 +14,8 @@ import (
 type Book struct {
 	Queue  *Queue
 	Tracer genai.Tracer
+	// Shadow, if set, makes every row one of shadow mode, and is told of each.
+	Shadow func(baseline.Call)
 	// Common has what all the rows share, such as the session and the route.
 	Common baseline.Call
 	// RoutePrices, if set, replace the table's for the agent's model.
@@ -32,7 +34,21 @@ func (b Book) Row(kind baseline.Kind, start time.Time) baseline.Call {
 // Record books a row, and describes it on its span.
 func (b Book) Record(span trace.Span, row baseline.Call) {
 	genai.Describe(span, &row)
-	b.Queue.Add(row)
+	b.Add(row)
+}
+
+// Add books a row that has no span.
+func (b Book) Add(row baseline.Call) {
+	if b.Shadow == nil {
+		b.Queue.Add(row)
+		return
+	}
+	if row.Kind != baseline.KindEdit {
+		// The patch would be taken for a change to the session's own Σ.
+		row.Kind, row.Reason, row.Change = baseline.KindShadow, string(row.Kind), nil
+		b.Shadow(row)
+		b.Queue.Add(row)
+	}
 }
 
 // Prices are those set for one of the models, else the route's, else those of

@@ -29,6 +29,19 @@ type Client struct {
 	Tracer      genai.Tracer
 }
 
+// Repeating is the client for shadow mode, whose every call is the proxy's own and has a body of its own.
+func (c Client) Repeating() Client {
+	c.Header = c.Header.Clone()
+	c.Header.Set(headerCall, "shadow")
+	for _, name := range append([]string{"Idempotency-Key"}, bodyHeaders...) {
+		delete(c.Header, name)
+	}
+	return c
+}
+
+// bodyHeaders describe the agent's own bytes.
+var bodyHeaders = []string{"Content-Encoding", "Content-Md5", "Content-Digest"}
+
 // Forward sends the agent's own bytes. purpose is empty for the agent's own request.
 func (c Client) Forward(ctx context.Context, purpose string, sent *body.Body) (*http.Response, error) {
 	request := c.newRequest(ctx, http.MethodPost, c.Path, purpose)
@@ -39,8 +52,7 @@ func (c Client) Forward(ctx context.Context, purpose string, sent *body.Body) (*
 // Post sends a rewritten request, whose parts may point into source.
 func (c Client) Post(ctx context.Context, purpose string, source *body.Body, parts [][]byte) (*http.Response, error) {
 	request := c.newRequest(ctx, http.MethodPost, c.Path, purpose)
-	// These describe the agent's own bytes.
-	for _, name := range []string{"Content-Encoding", "Content-Md5", "Content-Digest"} {
+	for _, name := range bodyHeaders {
 		delete(request.Header, name)
 	}
 	source.Attach(request, parts...)

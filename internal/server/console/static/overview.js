@@ -2,6 +2,7 @@ import { get, pageLink } from "./api.js";
 import { h } from "./dom.js";
 import { compact, count, dollars, percent, plural, range, reason } from "./format.js";
 import { bar, button, card, caveats, code, heading, name, note, saved, savingsStats, table } from "./parts.js";
+import { shadow } from "./shadow.js";
 
 export async function overview(_parameters, server) {
   const data = await get("overview");
@@ -13,6 +14,7 @@ export async function overview(_parameters, server) {
     savingsStats(data),
     caveats(data),
     h("div", { class: "columns" }, handling(data.totals), health(data.totals)),
+    data.totals.shadow && await shadow(),
     groups(data.groups ?? []),
   ];
 }

@@ -1,0 +1,35 @@
+package operator
+
+import (
+	"context"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/judge"
+)
+
+// ShadowReport is what shadow mode has spent and found, over the sessions that have not expired.
+type ShadowReport struct {
+	Agreement judge.Agreement `json:"agreement"`
+	baseline.Shadow
+}
+
+// Shadow is nil if no session was followed. An empty route or model stands for all.
+func (s Service) Shadow(ctx context.Context, route, model string) (*ShadowReport, error) {
+	var sum baseline.Totals
+	var runs []judge.Counts
+	err := s.Ledger.Each(ctx, func(session *baseline.Session) error {
+		shadow := session.Totals.Shadow
+		if shadow == nil || route != "" && session.Route != route || model != "" && session.Model != model {
+			return nil
+		}
+		sum.Add(&baseline.Totals{Shadow: shadow})
+		if d := shadow.Decisions; d.Points > 0 {
+			runs = append(runs, judge.Counts{Points: d.Points, Full: d.Full, Compacted: d.Compacted, Squares: d.Squares})
+		}
+		return nil
+	})
+	if err != nil || sum.Shadow == nil {
+		return nil, err
+	}
+	return &ShadowReport{judge.Summarize(runs), *sum.Shadow}, nil
+}
