@@ -50,6 +50,9 @@ type Call struct {
 	// Arm is empty outside an experiment, and where the caller forced a mode.
 	Arm     string `json:"arm,omitzero"`
 	TraceID string `json:"trace_id,omitzero"`
+	// Setup and Paused are set only with Arm. Paused says that the route was, whichever the arm.
+	Setup  Setup `json:"setup,omitzero"`
+	Paused bool  `json:"paused,omitzero"`
 
 	// Reason is why an agent's request passed through, and is empty if it was
 	// rewritten. On other kinds it says why the call was made or failed. It

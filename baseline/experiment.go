@@ -15,16 +15,24 @@ type Question struct {
 	// MaxLoss, if set, asks whether a loss of that many percentage points of
 	// success can be ruled out.
 	MaxLoss float64
+	// Experiment is an id, or a name for the newest that has it. The default is the newest of all.
+	Experiment string
 }
 
 // Experiment compares the arms, session by session.
 type Experiment struct {
 	// Sessions, Totals and Savings include the sessions that are LeftOut of
-	// both arms, because their mode was forced or their route ran no experiment.
+	// both arms, because their mode was forced, they met a pause, or they were
+	// in another experiment or none.
 	Sessions int64   `json:"sessions"`
 	LeftOut  int64   `json:"left_out"`
 	Totals   Totals  `json:"totals"`
 	Savings  Savings `json:"savings"`
+
+	// ID is that of the one of Experiments, newest first, which the rest describes.
+	ID          string    `json:"id,omitzero"`
+	Experiments []Listing `json:"experiments,omitempty"`
+	Warnings    []string  `json:"warnings,omitempty"`
 
 	Arms    map[string]*Arm `json:"arms"`
 	Metrics []Metric        `json:"metrics"`
@@ -50,15 +58,16 @@ type Slice struct {
 	Metrics []Metric        `json:"metrics"`
 }
 
-// Metric compares one mean per session.
+// Metric compares one mean per session, within each route and split, and
+// weights those by their sessions.
 type Metric struct {
 	Name string `json:"name"`
 	// Unit is share (from 0 to 1), usd, units, tokens, ms or count.
 	Unit string `json:"unit"`
 	On   Mean   `json:"on"`
 	Off  Mean   `json:"off"`
-	// Interval is a 95% confidence interval for On less Off. It is nil until
-	// each arm has 30 sessions with this figure.
+	// Interval is a 95% confidence interval for On less Off, and for success a
+	// confidence sequence. It is nil until each arm has 30 sessions with this figure.
 	Interval *Range `json:"interval,omitzero"`
 	// Finding is one of the Finding constants, and speaks of arm on.
 	Finding string `json:"finding"`
@@ -88,6 +97,12 @@ type Verdict struct {
 	Long bool `json:"long,omitzero"`
 	// MoreSessions estimates how many more such sessions need an outcome.
 	MoreSessions int64 `json:"more_sessions,omitzero"`
+	// Obstacle is what stands in the way of a pass: no-experiment, one-arm, loss,
+	// not-compacted, no-outcomes, lopsided-outcomes, cost or few-sessions.
+	Obstacle string `json:"obstacle,omitzero"`
+	// Reason explains the result, and Evidence gives success and cost, both in sentences.
+	Reason   string `json:"reason,omitzero"`
+	Evidence string `json:"evidence,omitzero"`
 }
 
 // The two decided results.
@@ -109,7 +124,7 @@ func Compare(ctx context.Context, ledger Ledger, q Question) (*Experiment, error
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	c := comparison{slices: map[sliceKey]*tally{longSessions: {}}}
+	c := census{experiments: map[string]*comparison{}}
 	err := ledger.Each(ctx, func(s *Session) error {
 		if (q.Route == "" || q.Route == s.Route) && (q.Model == "" || q.Model == s.Model) {
 			c.count(s)
@@ -119,7 +134,7 @@ func Compare(ctx context.Context, ledger Ledger, q Question) (*Experiment, error
 	if err != nil {
 		return nil, err
 	}
-	return c.finish(q.MaxLoss), nil
+	return c.answer(q)
 }
 
 type sliceKey struct {
@@ -132,19 +147,61 @@ var longSessions = sliceKey{0, "threshold", "reached the fold threshold"}
 // maxSlices bounds the report, since callers choose model names.
 const maxSlices = 100
 
+// census sorts sessions into their experiments.
+type census struct {
+	sessions    int64
+	totals      Totals
+	experiments map[string]*comparison
+}
+
+func (c *census) count(s *Session) {
+	c.sessions++
+	c.totals.Add(&s.Totals)
+	if s.Arm != ArmOn && s.Arm != ArmOff {
+		return
+	}
+	if c.experiments[s.Setup.ID] == nil {
+		c.experiments[s.Setup.ID] = newComparison()
+	}
+	c.experiments[s.Setup.ID].count(s)
+}
+
+func (c *census) answer(q Question) (*Experiment, error) {
+	all := newestFirst(c.experiments)
+	chosen, err := choose(all, q.Experiment)
+	if err != nil {
+		return nil, err
+	}
+	e := chosen.finish(q.MaxLoss)
+	e.Sessions, e.Totals, e.Savings = c.sessions, c.totals, c.totals.Savings()
+	e.LeftOut = c.sessions - int64(chosen.all.pooled.sessions())
+	for _, other := range all {
+		e.Experiments = append(e.Experiments, other.listing)
+	}
+	return e, nil
+}
+
+// comparison accumulates one experiment.
 type comparison struct {
-	experiment Experiment
-	all        tally
-	slices     map[sliceKey]*tally
+	listing Listing
+	exposure
+	all    cohort
+	slices map[sliceKey]*cohort
+}
+
+func newComparison() *comparison {
+	return &comparison{exposure: exposure{hindrances: map[string]int64{}}, slices: map[sliceKey]*cohort{longSessions: {}}}
 }
 
 func (c *comparison) count(s *Session) {
-	c.experiment.Sessions++
-	c.experiment.Totals.Add(&s.Totals)
-	if s.Arm != ArmOn && s.Arm != ArmOff {
-		c.experiment.LeftOut++
+	c.listing.count(s)
+	c.guarded = c.guarded || s.Setup.Guards
+	// Leaving out arm on's alone would compare one period with another.
+	if metPause(s) {
+		c.paused++
 		return
 	}
+	c.exposure.count(s)
 	c.all.count(s)
 	if s.Long {
 		c.slices[longSessions].count(s)
@@ -154,7 +211,7 @@ func (c *comparison) count(s *Session) {
 			key.name = OtherGroup
 		}
 		if c.slices[key] == nil {
-			c.slices[key] = new(tally)
+			c.slices[key] = new(cohort)
 		}
 		c.slices[key].count(s)
 	}
@@ -171,34 +228,14 @@ func lengthOf(s *Session) sliceKey {
 }
 
 func (c *comparison) finish(maxLoss float64) *Experiment {
-	e := &c.experiment
-	e.Savings, e.Arms, e.Metrics = e.Totals.Savings(), c.all.arms(), c.all.metrics()
+	e := &Experiment{ID: c.listing.ID, Warnings: c.warnings(), Arms: c.all.pooled.arms(), Metrics: c.all.metrics()}
 	for _, key := range slices.SortedFunc(maps.Keys(c.slices), func(a, b sliceKey) int {
 		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.name, b.name))
 	}) {
-		e.Slices = append(e.Slices, Slice{key.by, key.name, c.slices[key].arms(), c.slices[key].metrics()})
+		e.Slices = append(e.Slices, Slice{key.by, key.name, c.slices[key].pooled.arms(), c.slices[key].metrics()})
 	}
 	if maxLoss > 0 {
-		e.Verdict = c.verdict(maxLoss)
+		e.Verdict = c.verdict(maxLoss, e.Metrics)
 	}
 	return e
-}
-
-// verdict fails if all sessions or the long ones do, and passes if both do.
-// Long ones are not required where none exist and yet history was cut, as in
-// mode step; where nothing was cut, a pass would mean nothing.
-func (c *comparison) verdict(maxLoss float64) *Verdict {
-	onShare := float64(c.all.on.Sessions+1) / float64(c.all.on.Sessions+c.all.off.Sessions+2)
-	long := c.slices[longSessions]
-	ofAll, ofLong := c.all.verdict(maxLoss, onShare), long.verdict(maxLoss, onShare)
-	ofLong.Long = true
-	switch {
-	case ofAll.Result == VerdictFail:
-		return ofAll
-	case long.on.Sessions+long.off.Sessions == 0 && c.all.on.Totals.Compacted > 0:
-		return ofAll
-	case ofLong.Result != VerdictPass:
-		return ofLong
-	}
-	return ofAll
 }

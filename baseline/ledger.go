@@ -16,7 +16,8 @@ type Ledger interface {
 	// so a batch that failed may be sent again.
 	Append(ctx context.Context, calls ...Call) error
 
-	// SetOutcome replaces a session's outcome, or returns ErrNoSession.
+	// SetOutcome replaces a session's outcome, or returns ErrNoSession. An
+	// Inferred outcome leaves one that is not in place.
 	SetOutcome(ctx context.Context, id string, outcome Outcome) error
 
 	// Session returns one summary, or ErrNoSession.

@@ -62,25 +62,3 @@ func wilson(s sample) Range {
 	margin := z95 * math.Sqrt(max(s.mean*(1-s.mean), 0)/s.n+weight/(4*s.n)) / (1 + weight)
 	return Range{centre - margin, centre + margin}
 }
-
-// moreSessions is how many further outcomes would, four times in five, rule
-// out a loss of maxLoss, if from now on both arms succeed equally often and
-// onShare of the sessions go to arm on.
-func moreSessions(on, off sample, onShare, maxLoss float64) int64 {
-	// One success and one failure are added, so that no data means the worst case.
-	rate := (on.n*on.mean + off.n*off.mean + 1) / (on.n + off.n + 2)
-	grown := func(s sample, added float64) (_ sample, variance float64) {
-		n := s.n + added
-		return sample{n: n, mean: (s.n*s.mean + added*rate) / n}, added * rate * (1 - rate) / (n * n)
-	}
-	enough := func(more float64) bool {
-		a, varianceA := grown(on, more*onShare)
-		b, varianceB := grown(off, more*(1-onShare))
-		return min(a.n, b.n) >= minSessions && rateDifference(a, b).Low-z80*math.Sqrt(varianceA+varianceB) > -maxLoss
-	}
-	more := 1.0
-	for more < 1e15 && !enough(more) {
-		more = math.Ceil(more * 1.01)
-	}
-	return int64(more)
-}

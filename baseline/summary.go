@@ -25,9 +25,12 @@ type Session struct {
 	Checkpointed time.Time `json:"checkpointed,omitzero"`
 
 	// Arm is empty unless every step was in that arm. Mixed is set once two
-	// steps have differed.
+	// steps have differed in arm or in experiment.
 	Arm   string `json:"arm,omitzero"`
 	Mixed bool   `json:"mixed,omitzero"`
+	// Setup is that of the first step. Paused says that some step in an arm met a pause.
+	Setup  Setup `json:"setup,omitzero"`
+	Paused bool  `json:"paused,omitzero"`
 
 	First time.Time `json:"first"`
 	Last  time.Time `json:"last"`
@@ -43,6 +46,18 @@ type Session struct {
 // Outcome is the caller's verdict on a session.
 type Outcome struct {
 	Success bool `json:"success"`
+	// Score, from 0 to 1, is what experiments compare if it is given.
+	Score *float64 `json:"score,omitzero"`
+	// Inferred marks an outcome taken from an exit code. It never replaces one that was given.
+	Inferred bool `json:"inferred,omitzero"`
+}
+
+// Value is the score, or else 1 for a success and 0 for a failure.
+func (o Outcome) Value() float64 {
+	if o.Score != nil {
+		return *o.Score
+	}
+	return float64(one(o.Success))
 }
 
 const traceIDsAtEachEnd = 8
@@ -70,10 +85,12 @@ func (s *Session) Count(c *Call) {
 
 func (s *Session) countStep(c *Call) {
 	if s.Totals.Steps == 0 {
-		s.Arm = c.Arm
-	} else if c.Arm != s.Arm {
+		s.Arm, s.Setup = c.Arm, c.Setup
+	} else if c.Arm != s.Arm || c.Setup.ID != s.Setup.ID {
 		s.Arm, s.Mixed = "", true
 	}
+	s.Paused = s.Paused || c.Paused
+	s.Setup.Guards = s.Setup.Guards || c.Setup.Guards
 	if s.supersedes(c, s.Stepped) {
 		s.Route, s.Model, s.Skill, s.Mode, s.Stepped = c.Route, c.Model, c.Skill, c.Mode, c.Time
 	}

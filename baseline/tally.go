@@ -54,59 +54,18 @@ func (t *tally) count(s *Session) {
 	}
 }
 
-func (a *armTally) success() sample {
-	return sample{n: float64(a.Outcomes), mean: float64(a.Successes) / float64(max(a.Outcomes, 1))}
-}
-
 func (t *tally) arms() map[string]*Arm { return map[string]*Arm{ArmOn: &t.on.Arm, ArmOff: &t.off.Arm} }
 
+// metrics names the measures that mean something for these sessions.
 func (t *tally) metrics() []Metric {
 	var both Totals
 	both.Add(&t.on.Totals)
 	both.Add(&t.off.Totals)
-	metrics := []Metric{t.success()}
-	for i, m := range measures {
+	var metrics []Metric
+	for _, m := range measures {
 		if m.shown == nil || m.shown(&both) {
-			metrics = append(metrics, compareSamples(m.name, m.unit, t.on.samples[i], t.off.samples[i]))
+			metrics = append(metrics, Metric{Name: m.name, Unit: m.unit})
 		}
 	}
 	return metrics
-}
-
-func (t *tally) success() Metric {
-	return compareSamples("success", unitShare, t.on.success(), t.off.success())
-}
-
-func compareSamples(name, unit string, on, off sample) Metric {
-	m := Metric{Name: name, Unit: unit, On: Mean{int64(on.n), on.mean}, Off: Mean{int64(off.n), off.mean}}
-	if min(on.n, off.n) < minSessions {
-		m.Finding = FindingTooEarly
-		return m
-	}
-	m.Interval = new(meanDifference(on, off))
-	if unit == unitShare {
-		m.Interval = new(rateDifference(on, off))
-	}
-	switch {
-	case m.Interval.Low > 0:
-		m.Finding = FindingHigher
-	case m.Interval.High < 0:
-		m.Finding = FindingLower
-	default:
-		m.Finding = FindingUnclear
-	}
-	return m
-}
-
-func (t *tally) verdict(maxLoss, onShare float64) *Verdict {
-	v := &Verdict{MaxLoss: maxLoss}
-	switch interval := t.success().Interval; {
-	case interval != nil && interval.Low > -maxLoss/100:
-		v.Result = VerdictPass
-	case interval != nil && interval.High < -maxLoss/100:
-		v.Result = VerdictFail
-	default:
-		v.Result, v.MoreSessions = FindingTooEarly, moreSessions(t.on.success(), t.off.success(), onShare, maxLoss/100)
-	}
-	return v
 }

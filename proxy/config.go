@@ -66,6 +66,8 @@ type Route struct {
 	Shadow *int
 	// ShadowBudget is what that may spend in a UTC day, in dollars. Default 10.
 	ShadowBudget float64
+	// Experiment names the experiment that AB runs. Routes with one name are judged together.
+	Experiment string
 	// NoRecall stops the model from asking for cut text.
 	NoRecall bool
 	// RecallTokens bounds the answer to one recall. Default 2,000.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
@@ -34,6 +35,8 @@ type route struct {
 	models provider.Models
 	// configured is Route.Models, indexed.
 	configured tariff.Settings
+	// setup is zero unless the route runs an experiment.
+	setup baseline.Setup
 }
 
 var routeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -58,7 +61,7 @@ func newRoutes(config Config) (map[string]*route, error) {
 		}
 		routes[name] = r
 	}
-	return routes, nil
+	return routes, setUpExperiments(routes, config.Skills, config.Logger)
 }
 
 func newRoute(name string, settings Route, config Config) (*route, error) {
@@ -118,6 +121,9 @@ func (r Route) check() error {
 	}
 	if r.AB != nil && (*r.AB < 0 || *r.AB > 100) {
 		return fmt.Errorf("ab is %d; give the percentage of sessions to compact, from 0 to 100", *r.AB)
+	}
+	if r.Experiment != "" && !routeName.MatchString(r.Experiment) {
+		return fmt.Errorf("experiment is %q; a name is up to 63 letters, digits, dots, dashes and underscores", r.Experiment)
 	}
 	if r.ContextWindow > 0 && r.ContextWindow < 1024 {
 		return fmt.Errorf("context-window is %d; give it in tokens, at least 1024", r.ContextWindow)

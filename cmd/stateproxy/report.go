@@ -48,6 +48,7 @@ With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough d
 	}
 	access.addFlags(cmd)
 	cmd.Flags().Float64Var(&question.MaxLoss, "max-loss", 0, "say whether a loss of this many percentage points of success is ruled out")
+	cmd.Flags().StringVar(&question.Experiment, "experiment", "", "the experiment's name or id (default: the newest)")
 	cmd.Flags().StringVar(&question.Route, "route", "", "only the sessions of this route")
 	cmd.Flags().StringVar(&question.Model, "model", "", "only the sessions of this model")
 	cmd.Flags().BoolVar(&asCSV, "csv", false, "print the comparison as CSV")

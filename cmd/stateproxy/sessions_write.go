@@ -118,12 +118,12 @@ func sessionsEdit(access *storeAccess) *cobra.Command {
 func sessionsOutcome(access *storeAccess) *cobra.Command {
 	var file string
 	cmd := &cobra.Command{
-		Use:     "outcome {ID success|failure | --csv FILE}",
+		Use:     "outcome {ID success|failure|SCORE | --csv FILE}",
 		Short:   "Record how sessions ended, by session id or trace id",
 		Example: "  stateproxy sessions outcome job-42 success\n  stateproxy sessions outcome --csv results.csv",
 		Args: func(_ *cobra.Command, args []string) error {
 			if (file == "" && len(args) != 2) || (file != "" && len(args) != 0) {
-				return errors.New("give either a session or trace id and then success or failure, or --csv FILE")
+				return errors.New("give either a session or trace id and then success, failure or a score from 0 to 1, or --csv FILE")
 			}
 			return nil
 		},
@@ -142,7 +142,7 @@ func sessionsOutcome(access *storeAccess) *cobra.Command {
 			return access.print(cmd, map[string]any{"id": id, "outcome": outcome}, "Recorded the outcome of session %s.", id)
 		}),
 	}
-	cmd.Flags().StringVar(&file, "csv", "", "a file with the columns session (or trace_id) and success, or - for standard input")
+	cmd.Flags().StringVar(&file, "csv", "", "a file with the columns session (or trace_id) and success (or score), or - for standard input")
 	return cmd
 }
 
@@ -159,7 +159,11 @@ func recordOutcomeFile(cmd *cobra.Command, access *storeAccess, service operator
 	if err != nil {
 		return err
 	}
-	err = access.print(cmd, done, "Recorded: %d success, %d failure. Left blank: %d.", done.Successes, done.Failures, done.Blank)
+	scores := ""
+	if done.Scores > 0 {
+		scores = fmt.Sprintf(" Of these, scores: %d.", done.Scores)
+	}
+	err = access.print(cmd, done, "Recorded: %d success, %d failure.%s Left blank: %d.", done.Successes, done.Failures, scores, done.Blank)
 	if err != nil || len(done.Unmatched) == 0 {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -31,23 +30,8 @@ type OutcomeRow struct {
 // Column names, most preferred first, as letters gives them.
 var (
 	nameColumns    = []string{"session", "sessionid", "traceid", "trace", "id"}
-	outcomeColumns = []string{"success", "outcome", "passed", "resolved", "result"}
+	outcomeColumns = []string{"success", "outcome", "passed", "resolved", "result", "score", "reward"}
 )
-
-// ParseOutcome reads the ways in which people write success and failure.
-func ParseOutcome(word string) (baseline.Outcome, error) {
-	plain := strings.ToLower(strings.TrimSpace(word))
-	if number, err := strconv.ParseFloat(strings.Replace(plain, ",", ".", 1), 64); err == nil {
-		plain = fmt.Sprint(number)
-	}
-	switch plain {
-	case "success", "true", "yes", "y", "pass", "passed", "ok", "1":
-		return baseline.Outcome{Success: true}, nil
-	case "failure", "false", "no", "n", "fail", "failed", "0":
-		return baseline.Outcome{}, nil
-	}
-	return baseline.Outcome{}, fmt.Errorf("%q is not an outcome; write success or failure (or true/false, yes/no, pass/fail, 1/0)", word)
-}
 
 // ParseOutcomes reads a CSV file as programs and spreadsheets save it.
 func ParseOutcomes(data []byte) ([]OutcomeRow, error) {
@@ -64,7 +48,7 @@ func ParseOutcomes(data []byte) ([]OutcomeRow, error) {
 			return columns.read(reader)
 		}
 	}
-	return nil, errors.New("the file has no header that names both columns; begin it with session,success or trace_id,success")
+	return nil, errors.New("the file has no header that names both columns; begin it with session,success or trace_id,success or session,score")
 }
 
 type columns struct {
@@ -135,7 +119,7 @@ func (c columns) read(reader *csv.Reader) (rows []OutcomeRow, err error) {
 			rows = append(rows, *row)
 		} else if first, repeated := earlier[row.Name]; !repeated {
 			earlier[row.Name], rows = *row, append(rows, *row)
-		} else if *first.Outcome != *row.Outcome {
+		} else if first.Outcome.Value() != row.Outcome.Value() {
 			return nil, fmt.Errorf("lines %d and %d give %q different outcomes; keep one", first.Line, line, row.Name)
 		}
 	}
@@ -186,6 +170,8 @@ func unguard(cell string) string {
 type Recorded struct {
 	Successes int `json:"successes"`
 	Failures  int `json:"failures"`
+	// Scores counts those of both that are scores.
+	Scores int `json:"scores,omitzero"`
 	// Blank counts the rows that have no outcome yet.
 	Blank int `json:"blank"`
 	// Unmatched are the rows that named no session, or more than one.
@@ -218,7 +204,7 @@ func (s Service) RecordOutcomes(ctx context.Context, rows []OutcomeRow) (*Record
 			done.Unmatched = append(done.Unmatched, Unmatched{row, err.Error()})
 		case err != nil:
 			return nil, err
-		case repeated && *first.Outcome != *row.Outcome:
+		case repeated && first.Outcome.Value() != row.Outcome.Value():
 			return nil, fmt.Errorf("lines %d and %d give session %q different outcomes; keep one", first.Line, row.Line, id)
 		default:
 			bySession[id] = row
@@ -227,6 +213,9 @@ func (s Service) RecordOutcomes(ctx context.Context, rows []OutcomeRow) (*Record
 	for id, row := range bySession {
 		if err := s.Ledger.SetOutcome(ctx, id, *row.Outcome); err != nil {
 			return nil, fmt.Errorf("line %d: %w; the file can be given again", row.Line, err)
+		}
+		if row.Outcome.Score != nil {
+			done.Scores++
 		}
 		if row.Outcome.Success {
 			done.Successes++

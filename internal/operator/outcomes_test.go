@@ -30,6 +30,15 @@ func TestOutcomeFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestScoresAsPeopleSaveThem(t *testing.T) {
+	for _, file := range []string{"session,score\na,0.25\na,.25\n", "Session;Reward\na;0,25\n", "session,outcome\na,25 %\n"} {
+		rows, err := ParseOutcomes([]byte(file))
+		if err != nil || len(rows) != 1 || rows[0].Outcome.Value() != 0.25 || rows[0].Outcome.Success {
+			t.Errorf("%q gave %v, %v", file, rows, err)
+		}
+	}
+}
+
 func TestRowThatResemblesTheHeaderCounts(t *testing.T) {
 	rows, err := ParseOutcomes([]byte("session,success\nsession-7,success\nsession-8,\n"))
 	if err != nil || len(rows) != 2 || !rows[0].Outcome.Success || rows[1].Outcome != nil {
@@ -42,7 +51,9 @@ func TestDoubtfulOutcomeFilesAreRefused(t *testing.T) {
 		"":                                   "no header",
 		"a,true\n":                           "no header",
 		"PK\x03\x04":                         "save the sheet as CSV",
-		"session,success\na,1\nb,0.5\n":      `line 3: "0.5"`,
+		"session,success\na,1\nb,1.5\n":      "line 3: the score 1.5",
+		"session,score\na,NaN\n":             "not from 0 to 1",
+		"session,score\na,0.6\na,0.7\n":      "lines 2 and 3",
 		"session,success\nb,0,5\n":           "more cells",
 		"session,success\na,1\nb,1\na,0\n":   "lines 2 and 4",
 		"id,session,success\n1,,true\n":      "no session or trace id",

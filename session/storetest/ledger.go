@@ -245,6 +245,13 @@ func (c ledgerCase) outcome() {
 		c.add(step("s", 2+i))
 		equal(c, "outcome", c.session("s").Outcome, &baseline.Outcome{Success: success})
 	}
+	c.add(step("run", 1))
+	failed, succeeded := baseline.Outcome{Inferred: true}, baseline.Outcome{Success: true, Inferred: true}
+	given := baseline.Outcome{Score: new(0.25)}
+	for _, turn := range []struct{ set, want baseline.Outcome }{{failed, failed}, {succeeded, succeeded}, {given, given}, {succeeded, given}} {
+		must(c, c.ledger.SetOutcome(c.Context(), "run", turn.set))
+		equal(c, "outcome after an exit code", c.session("run").Outcome, &turn.want)
+	}
 }
 
 func (c ledgerCase) forgetting() {

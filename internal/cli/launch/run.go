@@ -138,7 +138,7 @@ func recordOutcome(ctx context.Context, s *server.Server, seen *tally, success b
 	}
 	var err error
 	for _, id := range sessions {
-		err = errors.Join(err, s.Backend.SetOutcome(ctx, id, baseline.Outcome{Success: success}))
+		err = errors.Join(err, s.Backend.SetOutcome(ctx, id, baseline.Outcome{Success: success, Inferred: true}))
 	}
 	return err
 }

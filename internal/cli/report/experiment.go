@@ -15,12 +15,15 @@ func Experiment(w io.Writer, e *baseline.Experiment) error {
 	if err := display.Table(w, append([][]string{{"Sessions", count(e.Sessions)}}, TotalsRows(&e.Totals)...)); err != nil {
 		return err
 	}
-	if e.Sessions == e.LeftOut {
+	if len(e.Experiments) == 0 {
 		_, err := fmt.Fprintln(w, "\nNo session is in an experiment, so there is not enough data to compare. Start one with 'stateproxy serve --ab 50'.")
 		return err
 	}
+	if err := listings(w, e); err != nil {
+		return err
+	}
 	if e.LeftOut > 0 {
-		fmt.Fprintf(w, "\nSessions in neither arm: %s. Their mode was forced, or no experiment was running.\n", count(e.LeftOut))
+		fmt.Fprintf(w, "\nSessions in neither arm: %s. Their mode was forced, they met a pause, or they were not in this experiment alone.\n", count(e.LeftOut))
 	}
 	if err := comparison(w, "All sessions", e.Arms, e.Metrics); err != nil {
 		return err
@@ -36,7 +39,7 @@ func Experiment(w io.Writer, e *baseline.Experiment) error {
 			return err
 		}
 	}
-	return verdict(w, e.Verdict)
+	return conclusion(w, e)
 }
 
 func sessionsIn(arms map[string]*baseline.Arm) int64 {
@@ -99,26 +102,6 @@ func difference(x float64, unit string) string {
 		return "+" + text
 	}
 	return text
-}
-
-func verdict(w io.Writer, v *baseline.Verdict) error {
-	if v == nil {
-		return nil
-	}
-	among := "sessions"
-	if v.Long {
-		among = "sessions that reached the fold threshold"
-	}
-	text := fmt.Sprintf("NOT ENOUGH DATA: ruling out a %g-point loss of success needs about %s more %s, each with an outcome.",
-		v.MaxLoss, count(v.MoreSessions), among)
-	switch v.Result {
-	case baseline.VerdictPass:
-		text = fmt.Sprintf("PASS: a %g-point loss of success is ruled out.", v.MaxLoss)
-	case baseline.VerdictFail:
-		text = fmt.Sprintf("FAIL: among %s, arm on loses more than %g points of success.", among, v.MaxLoss)
-	}
-	_, err := fmt.Fprintf(w, "\n%s\n", text)
-	return err
 }
 
 // ExperimentCSV writes one row for each metric of each slice.

@@ -41,6 +41,8 @@ func outcome(o *baseline.Outcome) string {
 	switch {
 	case o == nil:
 		return ""
+	case o.Score != nil:
+		return decimal(*o.Score)
 	case o.Success:
 		return "success"
 	}

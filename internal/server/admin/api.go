@@ -66,15 +66,31 @@ func (a api) list(r *http.Request) (any, error) {
 
 func (a api) session(r *http.Request) (any, error) { return a.Detail(r.Context(), sessionID(r)) }
 
-func (a api) outcome(r *http.Request) (any, error) {
+func readOutcome(from io.Reader) (outcome baseline.Outcome, err error) {
 	var body struct {
-		Success *bool `json:"success"`
+		Success *bool    `json:"success"`
+		Score   *float64 `json:"score"`
 	}
-	err := fastjson.UnmarshalRead(io.LimitReader(r.Body, maxOutcomeBytes), &body)
-	if err != nil || body.Success == nil {
-		return nil, badRequest(`the body must be {"success":true} or {"success":false}`)
+	err = fastjson.UnmarshalRead(io.LimitReader(from, maxOutcomeBytes), &body)
+	if err != nil || body.Success == nil && body.Score == nil {
+		return outcome, badRequest(`the body must be {"success":true}, {"success":false} or a score from 0 to 1, as in {"score":0.8}`)
 	}
-	outcome := baseline.Outcome{Success: *body.Success}
+	if body.Score != nil {
+		if outcome, err = operator.Scored(*body.Score); err != nil {
+			return outcome, badRequest(err.Error())
+		}
+	}
+	if body.Success != nil {
+		outcome.Success = *body.Success
+	}
+	return outcome, nil
+}
+
+func (a api) outcome(r *http.Request) (any, error) {
+	outcome, err := readOutcome(r.Body)
+	if err != nil {
+		return nil, err
+	}
 	for retries := outcomeRetries; ; retries-- {
 		id, err := a.SetOutcome(r.Context(), r.PathValue("id"), outcome)
 		if retries == 0 || !errors.Is(err, baseline.ErrNoSession) {
@@ -91,9 +107,13 @@ func (a api) outcome(r *http.Request) (any, error) {
 func (a api) experiment(r *http.Request) (any, error) {
 	query := r.URL.Query()
 	maxLoss, err := strconv.ParseFloat(cmp.Or(query.Get("max_loss"), "0"), 64)
-	question := baseline.Question{Route: query.Get("route"), Model: query.Get("model"), MaxLoss: maxLoss}
+	question := baseline.Question{Route: query.Get("route"), Model: query.Get("model"), MaxLoss: maxLoss, Experiment: query.Get("experiment")}
 	if err != nil || question.Check() != nil {
 		return nil, badRequest("max_loss must be percentage points between 0 and 100, such as 2")
 	}
-	return baseline.Compare(r.Context(), a.Ledger, question)
+	answer, err := baseline.Compare(r.Context(), a.Ledger, question)
+	if errors.Is(err, baseline.ErrNoExperiment) {
+		return nil, badRequest(err.Error())
+	}
+	return answer, err
 }

@@ -112,6 +112,7 @@ func (r *Route) flags() *pflag.FlagSet {
 	f.Var(optionalInt{&r.Shadow}, "shadow", "pass every request through, and for this percentage of sessions compare the model's decisions in the background")
 	f.Float64Var(&r.ShadowBudget, "shadow-budget", cmp.Or(r.ShadowBudget, 10), "dollars that --shadow may spend in a UTC day")
 	f.Var(optionalInt{&r.AB}, "ab", "percentage of new sessions to compact; the rest pass through, for comparison")
+	f.StringVar(&r.Experiment, "experiment", r.Experiment, "`name` of the experiment that --ab runs")
 	f.Var(offValue{&r.NoRecall}, "recall", "whether the model may ask for cut text")
 	f.IntVar(&r.RecallTokens, "recall-tokens", r.RecallTokens, "most `tokens` in the answer to one recall")
 	f.IntVar(&r.MaxObservation, "max-observation", r.MaxObservation, "show only head and tail of a result above this many `tokens`")

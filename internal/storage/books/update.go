@@ -75,13 +75,21 @@ func (u Update) Apply(stored []byte, held []bool, deltas Deltas) (*Result, error
 	}
 	result := &Result{Rows: u.fold(summary, held, deltas)}
 	if u.outcome != nil {
-		summary.Outcome = u.outcome
+		summary.Outcome = prevailing(summary.Outcome, u.outcome)
 	} else if len(result.Rows) == 0 {
 		return nil, nil
 	}
 	result.Entries = indexEntries(&summary.Session)
 	result.Summary, err = Encode(summary)
 	return result, err
+}
+
+// prevailing is the later outcome, unless that would put an exit code above somebody's word.
+func prevailing(earlier, later *baseline.Outcome) *baseline.Outcome {
+	if later.Inferred && earlier != nil && !earlier.Inferred {
+		return earlier
+	}
+	return later
 }
 
 func (u Update) fold(summary *storedSummary, held []bool, deltas Deltas) []Row {

@@ -1,4 +1,4 @@
-import { apiLink, get } from "./api.js";
+import { apiLink, get, pageLink } from "./api.js";
 import { h, svg } from "./dom.js";
 import { count, decimal, dollars, percent, range } from "./format.js";
 import { badge, button, card, code, heading, name, note, stat, table } from "./parts.js";
@@ -17,20 +17,23 @@ const number = (n) => (Math.abs(n) >= 100 ? count(n) : decimal(n));
 const units = { share: percent, usd: dollars, ms: (n) => `${Math.abs(n) >= 10 ? count(n) : decimal(n)} ms` };
 const sessionsIn = ({ arms }) => arms.on.sessions + arms.off.sessions;
 
-export async function experiment({ max_loss: maxLoss = "2" }) {
-  const data = await get("experiment", { max_loss: maxLoss });
+export async function experiment({ max_loss: maxLoss = "2", experiment: chosen }) {
+  const question = { max_loss: maxLoss, experiment: chosen };
+  const data = await get("experiment", question);
   const about = "Arm on is compacted and arm off passes through. Both are measured.";
-  if (sessionsIn(data) === 0) return [heading("Experiment", about), howToStart()];
+  if (!data.experiments) return [heading("Experiment", about), howToStart()];
   const [long, ...others] = data.slices;
   return [
     heading("Experiment", about,
       h("label", {}, "Loss to rule out, in points ", h("input", { type: "number", name: "max_loss", min: 0.1, max: 99, step: "any", required: true, value: maxLoss })),
-      button("JSON", apiLink("experiment", { max_loss: maxLoss }))),
+      button("JSON", apiLink("experiment", question))),
     data.verdict && verdict(data.verdict),
+    data.warnings?.map((warning) => callout("warn", "Warning. ", warning)),
+    card("Experiments", listings(data, maxLoss)),
     h("dl", { class: "stats" },
       ["on", "off"].map((arm) => stat(`Sessions in arm ${arm}`, count(data.arms[arm].sessions), `${count(data.arms[arm].outcomes)} have an outcome`)),
       stat("Reached the fold threshold", count(sessionsIn(long)), "In either arm"),
-      stat("Left out", count(data.left_out), "Mode forced, or no experiment")),
+      stat("Left out", count(data.left_out), "Mode forced, paused, or not in this experiment")),
     card("All sessions", comparison(data)),
     card("Sessions that reached the fold threshold", note("Short sessions never fold, and would dilute any harm."), comparison(long)),
     card("By length, model and route",
@@ -46,12 +49,25 @@ function howToStart() {
     h("li", {}, "Intervals appear once each arm has 30 sessions.")));
 }
 
-function verdict({ result, max_loss: points, long, more_sessions: more }) {
-  const among = long ? "sessions that reached the fold threshold" : "sessions";
-  const callout = (kind, title, text) => h("p", { class: `callout ${kind}`, role: "status" }, h("strong", {}, title), text);
-  if (result === "pass") return callout("good", "Pass. ", `A ${points}-point loss of success is ruled out.`);
-  if (result === "fail") return callout("bad", "Fail. ", `Arm on loses more than ${points} points of success${long ? ` among ${among}` : ""}.`);
-  return callout("warn", "Not enough data. ", `Ruling out a ${points}-point loss of success needs about ${count(more)} more ${among}, each with an outcome.`);
+function callout(kind, title, text) {
+  return h("p", { class: `callout ${kind}`, role: "status" }, h("strong", {}, title), text);
+}
+
+function verdict({ result, reason, evidence = "" }) {
+  const text = `${reason} ${evidence}`;
+  if (result === "pass") return callout("good", "Pass. ", text);
+  if (result === "fail") return callout("bad", "Fail. ", text);
+  return callout("warn", "Not enough data. ", text);
+}
+
+function listings({ id: shown, experiments }, maxLoss) {
+  const link = ({ id }) => h("a", { href: pageLink("experiment", { max_loss: maxLoss, experiment: id }) }, name(id));
+  const routes = ({ settings = {} }) => Object.entries(settings).map(([route, text]) => h("div", {}, name(route), ": ", name(text)));
+  return table("Experiments", [
+    { title: "Newest first", cell: (listing) => (listing.id === shown ? [name(listing.id), " ", badge("shown")] : link(listing)) },
+    { title: "Settings", cell: routes, kind: "wide" },
+    { title: "Sessions", cell: (listing) => count(listing.sessions), kind: "number" },
+  ], experiments);
 }
 
 function kindOf({ name: metric, finding }) {

@@ -45,6 +45,7 @@ export const saved = ({ totals, savings }) =>
   h("span", { class: tone(savings.share) }, estimate(range(savings.share, percent), totals.estimated));
 
 export function outcomeBadge({ outcome }) {
+  if (outcome?.score !== undefined) return badge(`score ${outcome.score}`);
   return outcome && (outcome.success ? badge("success", "good") : badge("failure", "bad"));
 }
 

@@ -1,0 +1,67 @@
+package baseline
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// exposure says how far an experiment's sessions got the treatment of their arm.
+type exposure struct {
+	// compacted and hindered count sessions in arm on. A hindered one was due to be compacted and never was.
+	compacted, hindered int64
+	// hindrances counts the hindered sessions by their steps' reasons.
+	hindrances map[string]int64
+	// paused counts sessions of either arm, which are left out.
+	paused  int64
+	guarded bool
+}
+
+// ordinaryReasons are those for which steps pass through while compaction works as configured.
+var ordinaryReasons = []string{"short", "fold-would-not-pay", "fold-running", "side-request", "token-count", "agent-compaction"}
+
+// metPause also reads the reasons, which are all that a session of an earlier release has.
+func metPause(s *Session) bool { return s.Paused || s.Totals.Passthrough["paused"] > 0 }
+
+func (e *exposure) count(s *Session) {
+	switch {
+	case s.Arm != ArmOn:
+	case s.Totals.Compacted > 0:
+		e.compacted++
+	case s.Long || s.Totals.Folds > 0:
+		hindered := false
+		for reason := range s.Totals.Passthrough {
+			if !slices.Contains(ordinaryReasons, reason) {
+				e.hindrances[reason]++
+				hindered = true
+			}
+		}
+		e.hindered += one(hindered)
+	}
+}
+
+func (e *exposure) commonestHindrance() (commonest string) {
+	for _, reason := range slices.Sorted(maps.Keys(e.hindrances)) {
+		if e.hindrances[reason] > e.hindrances[commonest] {
+			commonest = reason
+		}
+	}
+	return commonest
+}
+
+func (c *comparison) warnings() (all []string) {
+	if c.guarded {
+		all = append(all, "The skill has guards, and they are off in arm off and during a pause: actions that they would refuse are executed.")
+	}
+	if c.paused > 0 {
+		all = append(all, fmt.Sprintf("Sessions that ran during a pause are left out of both arms: %d.", c.paused))
+	}
+	var oneArmed []string
+	for _, s := range c.all.strata {
+		if s.on.Sessions == 0 || s.off.Sessions == 0 {
+			oneArmed = append(oneArmed, fmt.Sprintf("Route %q has sessions with no other arm at their split, which are not compared: %.0f.", s.route, s.sessions()))
+		}
+	}
+	slices.Sort(oneArmed)
+	return append(all, oneArmed...)
+}

@@ -1,0 +1,219 @@
+package baseline
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+var lookRuns = flag.Int("look-runs", 100, "simulated experiments for each case that looks after every session")
+
+// batch is n long sessions of one arm, of which wins succeed and silent have no outcome.
+type batch struct {
+	arm             string
+	n, wins, silent int
+	// edits change each session's only step.
+	edits []func(*Call)
+}
+
+func on(n, wins, silent int, edits ...func(*Call)) batch { return batch{ArmOn, n, wins, silent, edits} }
+func off(n, wins, silent int, edits ...func(*Call)) batch {
+	return batch{ArmOff, n, wins, silent, edits}
+}
+
+func at(route string, split int) func(*Call) {
+	return func(c *Call) { c.Route, c.Setup.Split = route, split }
+}
+func passed(reason string) func(*Call) { return func(c *Call) { c.Reason = reason } }
+func costing(units float64) func(*Call) {
+	return func(c *Call) { c.Cost = Cost{units, units} }
+}
+func paused(c *Call) { c.Paused = true }
+func short(c *Call)  { c.Long, c.Reason = false, "short" }
+
+func gather(batches ...batch) *census {
+	c := &census{experiments: map[string]*comparison{}}
+	for _, b := range batches {
+		for i := range b.n {
+			step := Call{Kind: KindAgent, Arm: b.arm, Long: true, Cost: Cost{100, 100}, Time: time.Unix(c.sessions, 0)}
+			for _, edit := range b.edits {
+				edit(&step)
+			}
+			var s Session
+			s.Count(&step)
+			if i < b.n-b.silent {
+				s.Outcome = &Outcome{Success: i < b.wins}
+			}
+			c.count(&s)
+		}
+	}
+	return c
+}
+
+func ask(t *testing.T, c *census, q Question) *Experiment {
+	t.Helper()
+	e, err := c.answer(q)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return e
+}
+
+func TestVerdictNamesItsObstacle(t *testing.T) {
+	easy, hard, failed := at("easy", 80), at("hard", 20), passed("fold-failed")
+	early, late := at("one", 80), at("one", 20)
+	good := []batch{on(2000, 1600, 0), off(2000, 1600, 0)}
+	const pass, fail, wait = VerdictPass, VerdictFail, FindingTooEarly
+	for name, c := range map[string]struct {
+		batches                []batch
+		result, obstacle, says string
+	}{
+		"equal arms":         {good, pass, "", "ruled out"},
+		"cheaper":            {[]batch{on(2000, 1600, 0, costing(60)), good[1]}, pass, "", "Cost per session is -40%"},
+		"routes differ":      {[]batch{on(80, 60, 0, easy), off(20, 20, 0, easy), on(22, 2, 0, hard), off(80, 32, 0, hard)}, fail, "loss", "loses"},
+		"the split changed":  {[]batch{on(80, 60, 0, early), off(20, 20, 0, early), on(22, 2, 0, late), off(80, 32, 0, late)}, fail, "loss", "loses"},
+		"every fold fails":   {[]batch{on(2000, 1600, 0, failed), good[1]}, wait, "not-compacted", "fold-failed"},
+		"most folds fail":    {[]batch{on(1500, 1200, 0, failed), on(500, 400, 0), good[1]}, wait, "not-compacted", "1500 never"},
+		"a few folds fail":   {[]batch{on(50, 40, 0, failed), good[0], good[1]}, pass, "", "ruled out"},
+		"exempt requests":    {[]batch{on(2000, 1600, 0, passed("subscription")), good[0], good[1]}, wait, "not-compacted", "subscription"},
+		"all short":          {[]batch{on(2000, 1600, 0, short), off(2000, 1600, 0, short)}, wait, "not-compacted", "--fold-after"},
+		"all paused":         {[]batch{on(2000, 1600, 0, paused), off(2000, 1600, 0, paused)}, wait, "not-compacted", "pause"},
+		"a pause hides harm": {[]batch{on(9000, 7200, 0, paused), off(9000, 7200, 0, paused), on(200, 80, 0), off(200, 160, 0)}, fail, "loss", "loses"},
+		"an older pause":     {[]batch{on(9000, 7200, 0, passed("paused")), on(200, 80, 0), good[1]}, fail, "loss", "loses"},
+		"unreported crashes": {[]batch{on(56, 36, 20), off(44, 30, 0)}, wait, "lopsided-outcomes", "36 of 56 have one in arm on, and 44 of 44"},
+		"unreported in off":  {[]batch{on(500, 300, 0), off(500, 300, 200)}, wait, "lopsided-outcomes", "300 of 500"},
+		"half are graded":    {[]batch{on(4000, 1600, 2000), off(4000, 1600, 2000)}, pass, "", "ruled out"},
+		"dearer":             {[]batch{on(2000, 1600, 0, costing(149)), good[1]}, fail, "cost", "49% more"},
+		"perhaps dearer":     {[]batch{on(1999, 1600, 0), on(1, 1, 0, costing(1e5)), good[1]}, wait, "cost", "50% more so far"},
+		"no outcomes":        {[]batch{on(50, 0, 50), off(50, 0, 50)}, wait, "no-outcomes", "sessions outcome"},
+		"a silent route":     {append([]batch{on(900, 0, 900, hard), off(900, 0, 900, hard)}, good...), wait, "no-outcomes", `"hard"`},
+		"ab 100":             {good[:1], wait, "one-arm", "--ab"},
+		"an arm a route":     {[]batch{on(2000, 1600, 0, easy), off(2000, 1600, 0, hard)}, wait, "one-arm", "--ab"},
+		"no experiment":      {[]batch{{n: 50}}, wait, "no-experiment", "--ab 50"},
+		"few":                {[]batch{on(40, 40, 0), off(40, 40, 0)}, wait, "few-sessions", "more sessions"},
+	} {
+		v := ask(t, gather(c.batches...), Question{MaxLoss: 5}).Verdict
+		if v.Result != c.result || v.Obstacle != c.obstacle || !strings.Contains(v.Reason+v.Evidence, c.says) ||
+			(v.MoreSessions > 0) != (c.obstacle == "few-sessions") {
+			t.Errorf("%s: got %+v", name, v)
+		}
+	}
+}
+
+func TestMetricsAreComparedWithinRoutes(t *testing.T) {
+	easy, hard, dear := at("easy", 80), at("hard", 20), costing(900)
+	e := ask(t, gather(on(400, 300, 0, easy), off(100, 100, 0, easy), on(100, 9, 0, hard, dear), off(400, 160, 0, hard, dear)), Question{})
+	success, cost := e.Metrics[0], e.Metrics[1]
+	if math.Abs(success.On.Mean-0.42)+math.Abs(success.Off.Mean-0.70) > 1e-9 || success.Finding != FindingLower {
+		t.Errorf("got %+v, want 42%% against 70%%", success)
+	}
+	if cost.On.Mean != 500 || cost.Off.Mean != 500 || cost.Finding != FindingUnclear {
+		t.Errorf("got %+v, want 500 in both arms", cost)
+	}
+}
+
+func TestExperimentsAreJudgedApart(t *testing.T) {
+	in := func(id string) func(*Call) {
+		return func(c *Call) { c.Setup = Setup{ID: id, Name: "trial", Guards: id == "b"} }
+	}
+	c := gather(on(5, 5, 0), on(2000, 1600, 0, in("a")), off(2000, 1600, 0, in("a")), on(200, 80, 0, in("b")), off(200, 160, 0, in("b")))
+	for wanted, want := range map[string]string{
+		"": "b fail 4005 guards", "trial": "b fail 4005 guards", "a": "a pass 405", "unrecorded": "unrecorded not enough data 4400",
+	} {
+		e := ask(t, c, Question{MaxLoss: 5, Experiment: wanted})
+		got := fmt.Sprintf("%s %s %d", e.ID, e.Verdict.Result, e.LeftOut)
+		if slices.ContainsFunc(e.Warnings, func(w string) bool { return strings.Contains(w, "guards") }) {
+			got += " guards"
+		}
+		if got != want || len(e.Experiments) != 3 || e.Totals.Steps != 4405 {
+			t.Errorf("%q gave %q of %d experiments, want %q", wanted, got, len(e.Experiments), want)
+		}
+	}
+	if _, err := c.answer(Question{Experiment: "c"}); !errors.Is(err, ErrNoExperiment) || !strings.Contains(err.Error(), "b, a, unrecorded") {
+		t.Errorf("an unknown experiment gave %v", err)
+	}
+	var straddling Session
+	for _, id := range []string{"a", "b"} {
+		straddling.Count(&Call{Kind: KindAgent, Arm: ArmOn, Setup: Setup{ID: id}})
+	}
+	if straddling.Arm != "" {
+		t.Error("a session that ran under two settings is still in an arm")
+	}
+}
+
+// traffic is one route of a simulated experiment. success is that of arm off.
+type traffic struct {
+	split   int
+	success float64
+	scored  bool
+}
+
+func (r traffic) draw(random *rand.Rand, loss float64) *Session {
+	s := &Session{Arm: ArmOff, Setup: Setup{Split: r.split}, Totals: Totals{Steps: 1}}
+	mean := r.success
+	if random.IntN(100) < r.split {
+		s.Arm, s.Totals.Compacted, mean = ArmOn, 1, mean-loss
+	}
+	s.Outcome = &Outcome{Success: random.Float64() < mean}
+	if r.scored {
+		s.Outcome.Score = new(math.Pow(random.Float64(), 1/mean-1))
+	}
+	return s
+}
+
+// everPasses is the share of experiments that pass a 10-point question at some look.
+// It asks only the check on success, since the others can but withhold a pass.
+func everPasses(routes []traffic, loss float64, sessions int) float64 {
+	random, passes := rand.New(rand.NewPCG(9, 10)), 0
+	for range *lookRuns {
+		c := newComparison()
+		j := judge{comparison: c, loss: 0.1}
+		for range sessions {
+			s := routes[random.IntN(len(routes))].draw(random, loss)
+			c.all.count(s)
+			if j.rulesOutLoss(&c.all) {
+				passes++
+				break
+			}
+		}
+	}
+	return float64(passes) / float64(*lookRuns)
+}
+
+func TestALookAfterEverySessionKeepsFalsePassesRare(t *testing.T) {
+	for _, routes := range [][]traffic{
+		{{50, 0.8, false}}, {{10, 0.8, false}}, {{90, 0.8, false}}, {{10, 1, false}}, {{90, 0.15, false}},
+		{{80, 0.95, false}, {20, 0.4, false}}, {{20, 0.7, true}},
+	} {
+		wrongly, rightly := everPasses(routes, 0.1, 4000), everPasses(routes, 0, 4000)
+		t.Logf("%v: %.1f%% false passes, %.1f%% true ones", routes, 100*wrongly, 100*rightly)
+		if wrongly > 0.05 || rightly < 0.85 {
+			t.Errorf("%v: %.3f pass at the limit of loss, and %.3f with no loss", routes, wrongly, rightly)
+		}
+	}
+}
+
+func TestMoreSessionsPassFourTimesInFive(t *testing.T) {
+	const runs = 400
+	random, passes := rand.New(rand.NewPCG(5, 6)), 0
+	start := []batch{on(100, 80, 0), off(100, 80, 0)}
+	more := ask(t, gather(start...), Question{MaxLoss: 10}).Verdict.MoreSessions
+	for range runs {
+		c := gather(start...)
+		for range more {
+			s := traffic{split: 50, success: 0.8}.draw(random, 0)
+			s.Long, s.Setup = true, Setup{}
+			c.count(s)
+		}
+		passes += int(one(ask(t, c, Question{MaxLoss: 10}).Verdict.Result == VerdictPass))
+	}
+	if passes < runs*75/100 || passes > runs*90/100 {
+		t.Errorf("after %d more sessions, %d of %d runs pass", more, passes, runs)
+	}
+}

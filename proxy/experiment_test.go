@@ -1,0 +1,58 @@
+package proxy_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/proxy"
+	"github.com/stateproxy/stateproxy/session/memory"
+	"github.com/stateproxy/stateproxy/skills"
+)
+
+func TestAChangeOfSettingsStartsANewExperiment(t *testing.T) {
+	setupOf := func(route proxy.Route) baseline.Setup {
+		r := newRig(t, proxy.Config{Route: route}, scripted.Options{})
+		r.agent("a").step()
+		return r.ledger(baseline.KindAgent)[0].Setup
+	}
+	half := new(50)
+	first := setupOf(proxy.Route{AB: half})
+	same := setupOf(proxy.Route{AB: new(20), Keep: new(3), Mode: proxy.ModeAuto})
+	equal(t, "the id under another split and written defaults", same.ID, first.ID)
+	equal(t, "split", same.Split, 20)
+	equal(t, "outside an experiment", setupOf(proxy.Route{}), baseline.Setup{})
+	for recorded, route := range map[string]proxy.Route{
+		"keep=1": {Keep: new(1)}, "fold-model=small": {FoldModel: "small"}, "mode=step": {Mode: proxy.ModeStep},
+		"recall=false": {NoRecall: true}, "week-2@": {Experiment: "week-2"},
+	} {
+		route.AB = half
+		if got := setupOf(route); got.ID == first.ID || !strings.Contains(got.ID+got.Settings, recorded) {
+			t.Errorf("%s gave %+v", recorded, got)
+		}
+	}
+}
+
+func TestGuardsThatAreOffAreLoggedAndRecorded(t *testing.T) {
+	library, err := skills.Load("../skills/testdata/order-desk")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, split := range []int{0, 100} {
+		store := memory.New(time.Hour)
+		if err := store.SetPaused(t.Context(), "default", true); err != nil {
+			t.Fatal(err)
+		}
+		r := newRig(t, proxy.Config{Route: proxy.Route{Skill: "order-desk", AB: &split}, Skills: library, Store: store}, scripted.Options{})
+		equal(t, "a warning at the start", strings.Contains(r.logged(), "GUARDS ARE OFF"), split == 0)
+		eventually(t, "the pause", func() bool {
+			r.agent("a").ask()
+			rows := r.ledger(baseline.KindAgent)
+			return rows[len(rows)-1].Paused
+		})
+		equal(t, "a warning of the pause", strings.Contains(r.logged(), "GUARDS ARE OFF during a pause"), true)
+		equal(t, "guards", r.ledger(baseline.KindAgent)[0].Setup.Guards, true)
+	}
+}
