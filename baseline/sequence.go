@@ -6,6 +6,9 @@ import "math"
 type estimate struct {
 	on, off  Mean
 	variance float64
+	// skew, if negative, lowers the end that decides a pass. The other end is not
+	// raised, as that would keep a harmful setting running for longer.
+	skew float64
 }
 
 func (e estimate) difference() float64 { return e.on.Mean - e.off.Mean }
@@ -15,7 +18,7 @@ func (e estimate) enough() bool { return min(e.on.Sessions, e.off.Sessions) >= m
 // sequence is a 95% confidence sequence: it holds at all looks together.
 func (e estimate) sequence() Range {
 	margin := sequenceMargin(e.variance)
-	return Range{e.difference() - margin, e.difference() + margin}
+	return Range{e.difference() + min(e.skew, 0) - margin, e.difference() + margin}
 }
 
 // sequenceMargin is Robbins's normal-mixture boundary, for a figure of about
@@ -31,16 +34,19 @@ func sequenceMargin(variance float64) float64 {
 	return math.Sqrt(variance * (1 + 1/growth) * math.Log((1+growth)/(alpha*alpha)))
 }
 
-// boundedVariance is that of the mean of values from 0 to 1. Two zeros and two
-// ones are added, since a run of successes does not show that failure is impossible.
-func boundedVariance(s sample) float64 {
-	for _, x := range [...]float64{0, 0, 1, 1} {
-		s.observe(x)
-	}
-	return s.squares / s.n / s.n
+// A spread gives the variance of a sample's mean, and the shift towards where its error is likelier.
+type spread func(sample) (variance, shift float64)
+
+// boundedSpread is for values from 0 to 1. As in Agresti and Coull's interval, zeros
+// and ones are added: a lucky run of successes understates both failure and variance.
+func boundedSpread(s sample) (variance, shift float64) {
+	const added = 3 // of each
+	n, fromMiddle := s.n+2*added, 0.5-s.mean
+	squares := s.squares + added/2.0 + fromMiddle*fromMiddle*s.n*2*added/n
+	return squares / n / n, fromMiddle * 2 * added / n
 }
 
-func plainVariance(s sample) float64 { return s.squares / max(s.n-1, 1) / s.n }
+func plainSpread(s sample) (variance, shift float64) { return s.squares / max(s.n-1, 1) / s.n, 0 }
 
 // moreOutcomes is how many further outcomes would, four times in five, rule out
 // a loss of maxLoss, if from now on both arms do equally well. doubt is a loss
@@ -54,7 +60,7 @@ func moreOutcomes(e estimate, doubt, maxLoss float64) int64 {
 	}
 	enough := func(more float64) bool {
 		total := n + more
-		low := (e.difference()-doubt)*n/total - sequenceMargin(perOutcome/total)
+		low := (e.difference()+min(e.skew, 0)-doubt)*n/total - sequenceMargin(perOutcome/total)
 		return total*smallerShare >= minSessions && low-z80*math.Sqrt(perOutcome*more)/total > -maxLoss
 	}
 	more := 1.0

@@ -85,12 +85,15 @@ func (c *cohort) weigh(of figure, visit func(s *stratum, weight float64)) {
 	}
 }
 
-func (c *cohort) estimate(of figure, variance func(sample) float64) (e estimate) {
+func (c *cohort) estimate(of figure, spreadOf spread) (e estimate) {
 	c.weigh(of, func(s *stratum, weight float64) {
 		p := of(s)
 		e.on = Mean{e.on.Sessions + int64(p.on.n), e.on.Mean + weight*p.on.mean}
 		e.off = Mean{e.off.Sessions + int64(p.off.n), e.off.Mean + weight*p.off.mean}
-		e.variance += weight * weight * (variance(p.on) + variance(p.off))
+		varianceOn, shiftOn := spreadOf(p.on)
+		varianceOff, shiftOff := spreadOf(p.off)
+		e.variance += weight * weight * (varianceOn + varianceOff)
+		e.skew += weight * (shiftOn - shiftOff)
 	})
 	return e
 }
@@ -104,7 +107,7 @@ func (c *cohort) metrics() []Metric {
 }
 
 func (c *cohort) success() Metric {
-	e := c.estimate(outcomes, boundedVariance)
+	e := c.estimate(outcomes, boundedSpread)
 	return c.metric("success", unitShare, outcomes, e, e.sequence())
 }
 
@@ -128,7 +131,7 @@ func (c *cohort) stratify(named Metric) Metric {
 		below = math.Hypot(below, weight*(centre-interval.Low))
 		above = math.Hypot(above, weight*(interval.High-centre))
 	})
-	e := c.estimate(withSpread, plainVariance)
+	e := c.estimate(withSpread, plainSpread)
 	return c.metric(named.Name, named.Unit, all, e, Range{e.difference() - below, e.difference() + above})
 }
 

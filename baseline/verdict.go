@@ -100,7 +100,7 @@ func (j judge) lostSuccess() *Verdict {
 	var v *Verdict
 	// The last cohort is the whole, which is the one to name if both lose.
 	for _, c := range j.judged {
-		e := c.estimate(outcomes, boundedVariance)
+		e := c.estimate(outcomes, boundedSpread)
 		if _, higher := c.unreported(); e.enough() && e.sequence().High+higher < -j.loss {
 			reason := fmt.Sprintf("Arm on loses more than %g points of success among %s.", j.points, j.among(c))
 			v = &Verdict{Result: VerdictFail, Obstacle: obstacleLoss, Long: j.isLong(c), Reason: reason}
@@ -141,7 +141,7 @@ func (j judge) missingOutcomes() *Verdict {
 
 func (j judge) lopsidedOutcomes() *Verdict {
 	for _, c := range j.judged {
-		e := c.estimate(reported, boundedVariance)
+		e := c.estimate(reported, boundedSpread)
 		gap := e.sequence()
 		if (gap.Low > 0 || gap.High < 0) && math.Abs(e.difference()) > min(j.loss/2, maxReportingGap) {
 			p := &c.pooled
@@ -155,7 +155,7 @@ func (j judge) lopsidedOutcomes() *Verdict {
 }
 
 func (j judge) rulesOutLoss(c *cohort) bool {
-	e := c.estimate(outcomes, boundedVariance)
+	e := c.estimate(outcomes, boundedSpread)
 	lower, _ := c.unreported()
 	return e.enough() && e.sequence().Low-lower > -j.loss
 }
@@ -166,7 +166,7 @@ func (j judge) fewSessions() *Verdict {
 			continue
 		}
 		lower, _ := c.unreported()
-		more := moreOutcomes(c.estimate(outcomes, boundedVariance), lower, j.loss)
+		more := moreOutcomes(c.estimate(outcomes, boundedSpread), lower, j.loss)
 		v := undecided(obstacleFewSessions, "Ruling out a %g-point loss of success needs about %s more %s, each with an outcome.",
 			j.points, humanize.Comma(more), j.among(c))
 		v.Long, v.MoreSessions = j.isLong(c), more
@@ -180,12 +180,12 @@ func (j judge) fewSessions() *Verdict {
 
 // relative estimates a cost in multiples of arm off's. It is empty if that cost nothing.
 func (j judge) relative(cost Metric) estimate {
-	e := j.all.estimate(measured(cost), plainVariance)
+	e := j.all.estimate(measured(cost), plainSpread)
 	unit := e.off.Mean
 	if unit == 0 {
 		return estimate{}
 	}
-	return estimate{Mean{e.on.Sessions, e.on.Mean / unit}, Mean{e.off.Sessions, 1}, e.variance / (unit * unit)}
+	return estimate{on: Mean{e.on.Sessions, e.on.Mean / unit}, off: Mean{e.off.Sessions, 1}, variance: e.variance / (unit * unit)}
 }
 
 // leastCost is the kinder figure, where unknown caching leaves two.

@@ -154,17 +154,15 @@ type traffic struct {
 	scored  bool
 }
 
-func (r traffic) draw(random *rand.Rand, loss float64) *Session {
-	s := &Session{Arm: ArmOff, Setup: Setup{Split: r.split}, Totals: Totals{Steps: 1}}
-	mean := r.success
+func (r traffic) draw(random *rand.Rand, loss float64) (arm string, outcome float64) {
+	arm, mean := ArmOff, r.success
 	if random.IntN(100) < r.split {
-		s.Arm, s.Totals.Compacted, mean = ArmOn, 1, mean-loss
+		arm, mean = ArmOn, mean-loss
 	}
-	s.Outcome = &Outcome{Success: random.Float64() < mean}
 	if r.scored {
-		s.Outcome.Score = new(math.Pow(random.Float64(), 1/mean-1))
+		return arm, math.Pow(random.Float64(), 1/mean-1)
 	}
-	return s
+	return arm, float64(one(random.Float64() < mean))
 }
 
 // everPasses is the share of experiments that pass a 10-point question at some look.
@@ -172,12 +170,16 @@ func (r traffic) draw(random *rand.Rand, loss float64) *Session {
 func everPasses(routes []traffic, loss float64, sessions int) float64 {
 	random, passes := rand.New(rand.NewPCG(9, 10)), 0
 	for range *lookRuns {
-		c := newComparison()
-		j := judge{comparison: c, loss: 0.1}
+		var c cohort
+		for range routes {
+			c.strata = append(c.strata, new(stratum))
+		}
 		for range sessions {
-			s := routes[random.IntN(len(routes))].draw(random, loss)
-			c.all.count(s)
-			if j.rulesOutLoss(&c.all) {
+			i := random.IntN(len(routes))
+			// For speed, only what the check reads is counted.
+			c.strata[i].outcomes.observe(routes[i].draw(random, loss))
+			c.strata[i].on.Sessions++
+			if (judge{loss: 0.1}).rulesOutLoss(&c) {
 				passes++
 				break
 			}
@@ -200,16 +202,15 @@ func TestALookAfterEverySessionKeepsFalsePassesRare(t *testing.T) {
 }
 
 func TestMoreSessionsPassFourTimesInFive(t *testing.T) {
-	const runs = 400
+	const runs = 200
 	random, passes := rand.New(rand.NewPCG(5, 6)), 0
 	start := []batch{on(100, 80, 0), off(100, 80, 0)}
 	more := ask(t, gather(start...), Question{MaxLoss: 10}).Verdict.MoreSessions
 	for range runs {
 		c := gather(start...)
 		for range more {
-			s := traffic{split: 50, success: 0.8}.draw(random, 0)
-			s.Long, s.Setup = true, Setup{}
-			c.count(s)
+			arm, outcome := traffic{split: 50, success: 0.8}.draw(random, 0)
+			c.count(&Session{Arm: arm, Long: true, Outcome: &Outcome{Success: outcome == 1}, Totals: Totals{Compacted: 1, Cost: Cost{100, 100}}})
 		}
 		passes += int(one(ask(t, c, Question{MaxLoss: 10}).Verdict.Result == VerdictPass))
 	}

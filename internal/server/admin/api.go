@@ -77,7 +77,7 @@ func readOutcome(from io.Reader) (outcome baseline.Outcome, err error) {
 	}
 	if body.Score != nil {
 		if outcome, err = operator.Scored(*body.Score); err != nil {
-			return outcome, badRequest(err.Error())
+			return outcome, badRequest("%v", err)
 		}
 	}
 	if body.Success != nil {
@@ -113,7 +113,7 @@ func (a api) experiment(r *http.Request) (any, error) {
 	}
 	answer, err := baseline.Compare(r.Context(), a.Ledger, question)
 	if errors.Is(err, baseline.ErrNoExperiment) {
-		return nil, badRequest(err.Error())
+		return nil, badRequest("%v", err)
 	}
 	return answer, err
 }

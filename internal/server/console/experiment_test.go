@@ -14,7 +14,7 @@ func TestExperimentsAreChosenAndExplained(t *testing.T) {
 	s := newSite(t, scripted.Say(""), nil)
 	for i, arm := range []string{baseline.ArmOn, baseline.ArmOff} {
 		setup := baseline.Setup{ID: "first@1", Name: "first", Settings: "keep=3"}
-		s.book(fmt.Sprint("early", i), baseline.Call{Arm: arm, Setup: setup, Cost: certain(float64(149 - 49*i))})
+		s.book(fmt.Sprint("early", i), baseline.Call{Arm: arm, Setup: setup, Cost: certain(int64(149 - 49*i))})
 	}
 	s.book("late", baseline.Call{Arm: baseline.ArmOn, Setup: baseline.Setup{ID: "a-second@2", Name: "a-second", Settings: "keep=1", Guards: true}})
 	b := newTab(t, s.AdminURL)
