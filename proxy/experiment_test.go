@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -54,5 +55,29 @@ func TestGuardsThatAreOffAreLoggedAndRecorded(t *testing.T) {
 		})
 		equal(t, "a warning of the pause", strings.Contains(r.logged(), "GUARDS ARE OFF during a pause"), true)
 		equal(t, "guards", r.ledger(baseline.KindAgent)[0].Setup.Guards, true)
+	}
+}
+
+func TestRefusedFoldsWithholdAPass(t *testing.T) {
+	books := memory.New(time.Hour)
+	r := newRig(t, proxy.Config{Route: proxy.Route{FoldAfter: 2000, AB: new(50)}, Store: books, Ledger: books}, scripted.Options{Cache: scripted.CacheReported})
+	r.use(func(q *scripted.Request) scripted.Reply {
+		if q.Purpose == scripted.PurposeFold {
+			return scripted.Reply{Status: 429}
+		}
+		return diligent(q)
+	})
+	for i := range 4 {
+		a := r.agent(fmt.Sprint("a", i))
+		a.header.Set("X-Stateproxy-Session", fmt.Sprint("job-", i))
+		a.padding = 300
+		for range 30 {
+			a.step()
+			r.flush()
+		}
+	}
+	e, err := baseline.Compare(t.Context(), books, baseline.Question{MaxLoss: 50})
+	if err != nil || e.Verdict.Obstacle != "not-compacted" || !strings.Contains(e.Verdict.Reason, "fold-failed") {
+		t.Errorf("got %+v, %v", e.Verdict, err)
 	}
 }
