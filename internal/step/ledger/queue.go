@@ -18,8 +18,10 @@ const (
 	ledgerRetry    = time.Second
 	ledgerTimeout  = 10 * time.Second
 	ledgerBatch    = 500
-	// ledgerBacklog bounds the rows that wait out an outage of the ledger.
-	ledgerBacklog = 50_000
+	// These bound the rows that wait out an outage of the ledger, and the patches in them.
+	ledgerBacklog      = 50_000
+	ledgerBacklogBytes = 64 << 20
+	warningInterval    = 30 * time.Second
 )
 
 // Queue batches ledger rows, which keeps the ledger off the request path.
@@ -28,9 +30,11 @@ type Queue struct {
 	observe func(baseline.Call)
 	log     *slog.Logger
 
-	mu      sync.Mutex
-	waiting []baseline.Call
-	dropped int
+	mu sync.Mutex
+	// A row stays in waiting until it has been written, so that the bounds count it.
+	waiting      []baseline.Call
+	waitingBytes int
+	dropped      int
 	// due has room for one signal that rows are waiting, so an idle proxy sleeps.
 	due chan struct{}
 
@@ -54,12 +58,21 @@ func (q *Queue) Add(row baseline.Call) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) >= ledgerBacklog {
+	if len(q.waiting) >= ledgerBacklog || q.waitingBytes >= ledgerBacklogBytes {
 		q.dropped++
 		return
 	}
 	q.waiting = append(q.waiting, row)
+	q.waitingBytes += changeBytes(row)
 	q.signal()
+}
+
+// changeBytes is the part of a row whose size a model decides.
+func changeBytes(row baseline.Call) int {
+	if row.Change == nil {
+		return 0
+	}
+	return len(row.Change.Base) + len(row.Change.Patch) + len(row.Change.Rejected)
 }
 
 func (q *Queue) signal() {
@@ -86,12 +99,18 @@ func (q *Queue) Keep(ctx context.Context) {
 		wait = ledgerInterval
 		if err := q.Write(ctx); err != nil && ctx.Err() == nil {
 			wait = ledgerRetry
-			if time.Since(warnedAt) > 30*time.Second {
+			if time.Since(warnedAt) > warningInterval {
 				warnedAt = time.Now()
-				q.log.Warn("the ledger cannot be written; its rows wait in memory", "error", err)
+				q.log.Warn("the ledger cannot be written; its rows wait in memory", "dropped", q.droppedRows(), "error", err)
 			}
 		}
 	}
+}
+
+func (q *Queue) droppedRows() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.dropped
 }
 
 // Write writes the rows that are waiting.
@@ -99,25 +118,34 @@ func (q *Queue) Write(ctx context.Context) error {
 	q.writing.Lock()
 	defer q.writing.Unlock()
 	q.mu.Lock()
-	rows, dropped := q.waiting, q.dropped
-	q.waiting, q.dropped = nil, 0
+	rows := q.waiting
 	q.mu.Unlock()
-	if dropped > 0 {
-		q.log.Warn("the ledger's backlog was full, so reports will lack some calls", "dropped", dropped)
-	}
-	for len(rows) > 0 {
-		batch := rows[:min(len(rows), ledgerBatch)]
+	for batch := range slices.Chunk(rows, ledgerBatch) {
 		limited, cancel := context.WithTimeout(ctx, ledgerTimeout)
 		err := q.ledger.Append(limited, batch...)
 		cancel()
 		if err != nil {
-			q.mu.Lock()
-			q.waiting = slices.Concat(rows, q.waiting)
-			q.mu.Unlock()
 			q.signal()
 			return fmt.Errorf("writing the ledger: %w", err)
 		}
-		rows = rows[len(batch):]
+		if dropped := q.remove(batch); dropped > 0 {
+			q.log.Warn("the ledger's backlog was full, so reports will lack some calls", "dropped", dropped)
+		}
 	}
 	return nil
+}
+
+// remove takes a written batch off the front, and returns how many rows were dropped since the last.
+func (q *Queue) remove(batch []baseline.Call) (dropped int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, row := range batch {
+		q.waitingBytes -= changeBytes(row)
+	}
+	q.waiting = q.waiting[len(batch):]
+	if len(q.waiting) == 0 {
+		q.waiting = nil // or the array would keep the written rows
+	}
+	dropped, q.dropped = q.dropped, 0
+	return dropped
 }

@@ -80,7 +80,9 @@ func (a agent) conversation() *lineage.Conversation {
 type backend struct {
 	session.Store
 	broken bool
-	reads  int
+	// refuses, if set, picks the writes that fail.
+	refuses       func(session.Write) bool
+	reads, writes int
 }
 
 func (b *backend) fault(ctx context.Context) error {
@@ -101,6 +103,10 @@ func (b *backend) Get(ctx context.Context, keys ...session.Key) ([]*session.Chec
 func (b *backend) Put(ctx context.Context, writes ...session.Write) ([]bool, error) {
 	if err := b.fault(ctx); err != nil {
 		return nil, err
+	}
+	b.writes++
+	if b.refuses != nil && slices.ContainsFunc(writes, b.refuses) {
+		return nil, errors.New("out of memory")
 	}
 	return b.Store.Put(ctx, writes...)
 }

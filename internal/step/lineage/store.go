@@ -2,11 +2,13 @@ package lineage
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/stateproxy/stateproxy/internal/storage/books"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/session/memory"
 )
@@ -22,58 +24,62 @@ const (
 )
 
 // Store is a session.Store that cannot fail: while the real one does, memory
-// stands in.
+// stands in. One that only refuses writes is still read.
 type Store struct {
 	primary, standIn session.Store
 	log              *slog.Logger
 
-	down atomic.Bool
+	health health
 	// standInUntil is the Unix time at which the stand-in will be empty again.
 	standInUntil atomic.Int64
-	lastWarning  atomic.Int64
 	paused       atomic.Pointer[[]string]
 }
 
 // NewStore wraps primary.
 func NewStore(primary session.Store, log *slog.Logger) *Store {
-	return &Store{primary: primary, standIn: memory.New(standInLife), log: log}
+	return &Store{primary: primary, standIn: memory.New(standInLife), log: log, health: health{log: log, allowed: writing}}
 }
 
 // Down reports whether memory is standing in.
-func (s *Store) Down() bool { return s.down.Load() }
+func (s *Store) Down() bool { return !s.health.allows(writing) }
 
-// try runs one call on the real store, unless that is down. The caller's
-// cancellation is not passed on, or it would be taken for an outage.
-func (s *Store) try(ctx context.Context, call func(context.Context) error) bool {
-	return !s.Down() && s.run(ctx, call)
+// try runs one call on the real store, unless that is known to fail it.
+func (s *Store) try(ctx context.Context, needs access, call func(context.Context) error) bool {
+	return s.health.allows(needs) && s.run(ctx, needs, call)
 }
 
-func (s *Store) run(ctx context.Context, call func(context.Context) error) bool {
+// run does not pass on the caller's cancellation, or it would be taken for an outage.
+func (s *Store) run(ctx context.Context, needs access, call func(context.Context) error) bool {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	err := call(ctx)
-	if err == nil {
-		return true
+	if err != nil {
+		s.health.failed(needs, err)
 	}
-	s.down.Store(true)
-	if now := time.Now().Unix(); now-s.lastWarning.Load() >= 30 {
-		s.lastWarning.Store(now)
-		s.log.Warn("the store is failing; requests go on, with state kept in this process's memory", "error", err)
-	}
-	return false
+	return err == nil
 }
 
-// Watch reads the pauses, and ends an outage if the store answers.
+// Watch reads the pauses, and ends an outage if the store takes a write.
 func (s *Store) Watch(ctx context.Context) {
-	answered := s.run(ctx, func(ctx context.Context) error {
+	answered := s.run(ctx, reading, func(ctx context.Context) error {
 		paused, err := s.primary.Paused(ctx)
 		if err == nil {
 			s.paused.Store(&paused)
 		}
 		return err
 	})
-	if answered && s.down.Swap(false) {
-		s.log.Info("the store answers again")
+	if !s.Down() || !s.health.probeDue() || !answered {
+		return
+	}
+	// The key is new, since a write that loses its compare-and-set proves nothing.
+	key := session.Key("probe:" + rand.Text())
+	if !s.run(ctx, reading, func(ctx context.Context) error { _, err := s.primary.Get(ctx, key); return err }) {
+		return
+	}
+	s.health.passed(reading)
+	probe := session.Write{Key: key, Checkpoint: &session.Checkpoint{Written: time.Now().Unix()}}
+	if s.run(ctx, writing, func(ctx context.Context) error { _, err := s.primary.Put(ctx, probe); return err }) {
+		s.health.passed(writing)
 	}
 }
 
@@ -85,7 +91,7 @@ func (s *Store) Paused(route string) bool {
 
 // Get returns one entry per key, nil where there is no record.
 func (s *Store) Get(ctx context.Context, keys ...session.Key) (found []*session.Checkpoint) {
-	if !s.try(ctx, func(ctx context.Context) (err error) { found, err = s.primary.Get(ctx, keys...); return err }) {
+	if !s.try(ctx, reading, func(ctx context.Context) (err error) { found, err = s.primary.Get(ctx, keys...); return err }) {
 		found = make([]*session.Checkpoint, len(keys))
 	}
 	if time.Now().Unix() > s.standInUntil.Load() {
@@ -93,7 +99,7 @@ func (s *Store) Get(ctx context.Context, keys ...session.Key) (found []*session.
 	}
 	spare, _ := s.standIn.Get(context.WithoutCancel(ctx), keys...)
 	for i, c := range spare {
-		if c != nil && (found[i] == nil || c.Written > found[i].Written) {
+		if c != nil && (found[i] == nil || c.Written > found[i].Written || c.Written == found[i].Written && s.Down()) {
 			found[i] = c
 		}
 	}
@@ -106,7 +112,7 @@ func (s *Store) Put(ctx context.Context, writes ...session.Write) (stale []bool)
 	for _, w := range writes {
 		w.Checkpoint.Written = now.Unix()
 	}
-	if s.try(ctx, func(ctx context.Context) (err error) { stale, err = s.primary.Put(ctx, writes...); return err }) {
+	if s.try(ctx, writing, func(ctx context.Context) (err error) { stale, err = s.putPrimary(ctx, writes); return err }) {
 		return stale
 	}
 	s.standInUntil.Store(now.Add(standInLife).Unix())
@@ -115,6 +121,21 @@ func (s *Store) Put(ctx context.Context, writes ...session.Write) (stale []bool)
 		return make([]bool, len(writes))
 	}
 	return stale
+}
+
+// putPrimary does not blame the store for a record that cannot be encoded,
+// which would make one session's fault every tenant's.
+func (s *Store) putPrimary(ctx context.Context, writes []session.Write) ([]bool, error) {
+	stale, err := s.primary.Put(ctx, writes...)
+	if err == nil {
+		s.health.wrote()
+		return stale, nil
+	}
+	if _, unfit := books.EncodeWrites(writes); unfit != nil {
+		s.log.Error("a checkpoint cannot be stored; its session goes on from an earlier one", "session", writes[0].Checkpoint.Session, "error", unfit)
+		return make([]bool, len(writes)), nil
+	}
+	return nil, err
 }
 
 // Replace writes c over whatever is at key.
@@ -134,7 +155,7 @@ func (s *Store) Replace(ctx context.Context, key session.Key, c session.Checkpoi
 
 // Lease gives key to holder for ttl unless someone else holds it.
 func (s *Store) Lease(ctx context.Context, key session.Key, holder string, ttl time.Duration) (granted bool) {
-	if !s.try(ctx, func(ctx context.Context) (err error) {
+	if !s.try(ctx, writing, func(ctx context.Context) (err error) {
 		granted, err = s.primary.Lease(ctx, key, holder, ttl)
 		return err
 	}) {
@@ -145,6 +166,6 @@ func (s *Store) Lease(ctx context.Context, key session.Key, holder string, ttl t
 
 // Release ends holder's lease, in whichever store gave it.
 func (s *Store) Release(ctx context.Context, key session.Key, holder string) {
-	s.try(ctx, func(ctx context.Context) error { return s.primary.Release(ctx, key, holder) })
+	s.try(ctx, writing, func(ctx context.Context) error { return s.primary.Release(ctx, key, holder) })
 	_ = s.standIn.Release(context.WithoutCancel(ctx), key, holder)
 }
