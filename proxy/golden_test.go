@@ -69,6 +69,9 @@ var conversations = map[string]conversation{
 		agent: func(a *agent) {
 			a.padding, a.stream = 900, true
 			a.extra = object{"temperature": 0.5, "tool_choice": "required", "vendor_field": object{"kept": true}}
+			if a.protocol == testagent.Messages {
+				a.extra["tool_choice"] = object{"type": "auto"}
+			}
 		},
 	},
 	"auto-fold-model": {

@@ -224,6 +224,17 @@ func decoded(message string) (fields object) {
 	return fields
 }
 
+// textHolder finds the member that has the text of a result, or of a user's message.
+func textHolder(message object) (holder object, field string) {
+	if blocks, nested := message["content"].([]any); nested {
+		return blocks[len(blocks)-1].(object), "content"
+	}
+	if message["output"] != nil {
+		return message, "output"
+	}
+	return message, "content"
+}
+
 // body has its members sorted, and extra may replace any of them.
 func (a *agent) body() []byte {
 	client := a.client()

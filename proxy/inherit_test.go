@@ -37,7 +37,7 @@ func troublesome(q *scripted.Request) scripted.Reply {
 		return invalidPatch(q)
 	case !own && q.Step()%7 == 0 && q.CanRecall():
 		return scripted.AskRecall("fact_a_1")
-	case !own && q.Step() == 4:
+	case !own && q.Step() == 4 && q.WantsPatch():
 		return q.WithPatch(scripted.Reply{Text: " "}, "{}")
 	}
 	return diligent(q)

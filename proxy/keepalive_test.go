@@ -70,7 +70,9 @@ func TestAStreamStaysAliveOnlyWhileTheProxyHoldsIt(t *testing.T) {
 						a.accept(answer{items: []object{{"role": "assistant", "content": "look"}}})
 					}
 					w := &timedRecorder{ResponseRecorder: httptest.NewRecorder(), start: time.Now()}
-					p.ServeHTTP(w, httptest.NewRequest(http.MethodPost, protocol.Path(), bytes.NewReader(a.body())))
+					request := httptest.NewRequest(http.MethodPost, protocol.Path(), bytes.NewReader(a.body()))
+					request.Header = a.client().Headers()
+					p.ServeHTTP(w, request)
 
 					_, whole := a.parse(w.Body.Bytes())
 					equal(t, "whole", whole, true)

@@ -33,7 +33,12 @@ func TestSettingsOutlastTheirExchanges(t *testing.T) {
 	for _, protocol := range testagent.Protocols {
 		inEachMode(t, protocol.String(), protocol, func(t *testing.T, r *rig, a *agent) {
 			a.run(2)
-			a.say(`{"role":"system","content":"","tools":[{"name":"saw","description":"` + strings.Repeat(" cuts", 900) + `"}]}`)
+			tool := `{"name":"saw","input_schema":{"type":"object"},"description":"` + strings.Repeat(" cuts", 900) + `"}`
+			if protocol == testagent.Messages {
+				a.say(`{"role":"system","content":[{"type":"tool_addition","tool":{"type":"tool_definition","definition":` + tool + `}}]}`)
+			} else {
+				a.say(`{"role":"system","content":"","tools":[` + tool + `]}`)
+			}
 			a.run(24)
 			shown := string(r.last().Body)
 			equal(t, "copies of the tool", strings.Count(shown, "saw"), 1)

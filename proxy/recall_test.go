@@ -20,8 +20,7 @@ import (
 // buried runs an agent until a detail that Σ never held has been cut.
 func buried(r *rig, a *agent) {
 	a.run(2)
-	result := a.turns[2][len(a.turns[2])-1]
-	field := map[bool]string{true: "output", false: "content"}[result["output"] != nil]
+	result, field := textHolder(a.turns[2][len(a.turns[2])-1])
 	result[field] = result[field].(string) + "\nThe locker code is 4711."
 	for r.last().FirstShown() <= 3 {
 		a.step()
@@ -202,8 +201,8 @@ func TestARefusedActionNeverReachesTheAgent(t *testing.T) {
 
 			r.use(cellar)
 			got := a.ask()
-			// A Responses stream has begun by then, so its error is an event.
-			equal(t, "refused by status", got.status == http.StatusUnprocessableEntity, a.protocol != testagent.Responses || !a.stream)
+			// Any stream but Chat Completions' has begun by then, so its error is an event.
+			equal(t, "refused by status", got.status == http.StatusUnprocessableEntity, a.protocol == testagent.Chat || !a.stream)
 			equal(t, "delivered", got.whole, false)
 			contains(t, "error", got.raw, "It is flooded")
 			r.noRefusals()

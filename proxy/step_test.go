@@ -57,14 +57,14 @@ func TestEnvelopeGivesTheAgentItsAction(t *testing.T) {
 				a := shape(r.agent("a"))
 				action, want := `"go north"`, "go north"
 				if !a.text {
-					action, want = `{"name":"look","arguments":{"at":"north"}}`, `{\"at\":\"north\"}`
+					action, want = `{"name":"look","arguments":{"at":"north"}}`, `{"at":"north"}`
 				}
 				r.use(func(q *scripted.Request) scripted.Reply {
 					return scripted.Reply{Text: fmt.Sprintf(wrap, `{"state_patch":`+factsPatch(q)+`,"action":`+action+`}`)}
 				})
 				a.run(3)
 				items, _ := json.Marshal(a.step().items)
-				contains(t, "reply", string(items), want)
+				contains(t, "reply", strings.ReplaceAll(string(items), `\"`, `"`), want)
 				equal(t, "watermark", r.last().Watermark(), 2)
 				r.noRefusals()
 			})

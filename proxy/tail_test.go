@@ -3,7 +3,6 @@ package proxy_test
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -33,11 +32,9 @@ func messageTail(roles ...string) tail {
 
 func suffixTail(format string) tail {
 	return func(turn []object, status string) []object {
-		last, field := maps.Clone(turn[len(turn)-1]), "content"
-		if last["output"] != nil {
-			field = "output"
-		}
-		last[field] = last[field].(string) + fmt.Sprintf(format, status)
+		last := decoded(encoded(turn[len(turn)-1]))
+		holder, field := textHolder(last)
+		holder[field] = holder[field].(string) + fmt.Sprintf(format, status)
 		return append(slices.Clone(turn[:len(turn)-1]), last)
 	}
 }
@@ -53,13 +50,15 @@ func (a *agent) stepWith(add tail, status string) {
 }
 
 func TestATailThatIsNotKeptIsNoObstacle(t *testing.T) {
+	// Messages has no developer, and allows no user after a system message.
+	several := map[bool]tail{false: messageTail("user", "developer", "user"), true: messageTail("user", "user", "system")}
 	for name, c := range map[string]struct {
 		add   tail
 		every int
 	}{
 		"user":      {messageTail("user"), 1},
 		"system":    {messageTail("system"), 1},
-		"several":   {messageTail("user", "developer", "user"), 1},
+		"several":   {nil, 1},
 		"sometimes": {messageTail("user"), 3},
 		"line":      {suffixTail("\n%s"), 1},
 		"block":     {suffixTail("\n\n%s" + strings.Repeat("\nmore", 30)), 1},
@@ -74,20 +73,29 @@ func TestATailThatIsNotKeptIsNoObstacle(t *testing.T) {
 					// Each protocol has tools in one mode, and none in the other.
 					a.protocol, a.text, a.padding = protocol, (i%2 == 0) == (mode == proxy.ModeStep), 900
 					a.run(1)
+					add := c.add
+					if add == nil {
+						add = several[protocol == testagent.Messages]
+					}
 					steps := map[proxy.Mode]int{proxy.ModeStep: 12, proxy.ModeAuto: 28}[mode]
 					for step := range steps {
 						if step%c.every == 0 {
-							a.stepWith(c.add, fmt.Sprint("status ", step))
+							a.stepWith(add, fmt.Sprint("status ", step))
 						} else {
 							a.step()
 						}
 					}
 					equal(t, "action", a.action, "compacted")
 					folds := len(r.ledger(baseline.KindFold))
-					equal(t, fmt.Sprintf("%d folds are few", folds), folds == 0 || mode == proxy.ModeAuto && folds <= 4, true)
+					// Messages caches only at its mark. Where that is always on a tail, nothing is read, and folds pay sooner.
+					caches := protocol != testagent.Messages || c.every > 1
+					most := map[bool]int{true: 4, false: 6}[caches]
+					equal(t, fmt.Sprintf("%d folds are few", folds), folds == 0 || mode == proxy.ModeAuto && folds <= most, true)
 					rows := r.ledger(baseline.KindAgent)
 					equal(t, "session", rows[steps].Session, rows[0].Session)
-					equal(t, "pass-through is priced with its cache", rows[steps].Baseline.Cached > rows[steps].Baseline.Prompt*8/10, true)
+					// In step no request extends another, so the proxy cannot learn that.
+					cached := rows[steps].Baseline.Cached > rows[steps].Baseline.Prompt*8/10
+					equal(t, "pass-through is priced with its cache", cached, caches || mode == proxy.ModeStep)
 				}
 			})
 		}

@@ -5,7 +5,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	is "gotest.tools/v3/assert/cmp"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 )
 
 func careful(_ *scripted.Request, shown string) string { return `{"facts":{"seen":"` + shown + `"}}` }
@@ -36,8 +36,6 @@ func TestDoctorDescribesTheEndpoint(t *testing.T) {
 	t.Setenv("ANTHROPIC_API_KEY", "sk-doctor-key")
 	const cached = scripted.CacheReported
 	type wanted map[string]string
-	// Messages requires an output limit, and the scripted provider has the other habits only in OpenAI's APIs.
-	openAIOnly := []string{"no limit", "short answers", "cached apart", "only hits", "never streams", "Ollama"}
 	for name, c := range map[string]struct {
 		options scripted.Options
 		flags   []string
@@ -69,10 +67,13 @@ func TestDoctorDescribesTheEndpoint(t *testing.T) {
 			"window": "^warn: 32000 .*says 8192", "too-large": "^warn: .*without an error",
 		}},
 	} {
-		for _, api := range []string{"chat", "responses", "messages"} {
-			if api == "messages" && slices.Contains(openAIOnly, name) {
-				continue
-			}
+		apis := testagent.Protocols
+		// Messages requires an output limit, and always counts cached tokens apart.
+		if c.options.Unsupported != nil || c.options.Cache == scripted.CacheApart {
+			apis = testagent.OpenAI
+		}
+		for _, protocol := range apis {
+			api := protocol.String()
 			t.Run(name+"/"+api, func(t *testing.T) {
 				url := endpoint(t, scripted.New(patient(careful), c.options))
 				out, _ := desk{T: t}.try("", append([]string{"doctor", "--upstream", url, "--model", "scripted", "--api", api, "--json"}, c.flags...)...)

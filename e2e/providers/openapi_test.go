@@ -129,7 +129,7 @@ func (s *spec) checkTraffic(r *rig) {
 
 func TestOpenAPI(t *testing.T) {
 	s := loadSpec(t)
-	each(t, testagent.Protocols, func(r *rig) {
+	each(t, testagent.OpenAI, func(r *rig) {
 		r.options.Cache, r.options.ChunkSize = scripted.CacheReported, 40
 		if r.Stream {
 			r.config.FoldModel = "another" // for the flat form of a fold

@@ -86,10 +86,25 @@ func TestAFoldThatIsRefusedInItsReplyChangesForm(t *testing.T) {
 	})
 }
 
+var messageStart = event(`{"type":"message_start","message":{"id":"m","role":"assistant","content":[]}}`)
+
+// textBlock is a block of a Messages stream, or nothing for no text.
+func textBlock(index int, text string) string {
+	if text == "" {
+		return ""
+	}
+	return event(fmt.Sprintf(`{"type":"content_block_start","index":%d,"content_block":{"type":"text","text":""}}`, index)) +
+		event(fmt.Sprintf(`{"type":"content_block_delta","index":%d,"delta":{"type":"text_delta","text":"%s"}}`, index, text)) +
+		event(fmt.Sprintf(`{"type":"content_block_stop","index":%d}`, index))
+}
+
 // failing is a stream that says text, and then fails with the given error.
 func failing(api testagent.Protocol, text, problem string) string {
 	if api == testagent.Chat {
 		return opening + delta(`"content":"`+text+`"`) + event(`{"error":`+problem+`}`) + delta(`"content":"MARKER"`) + event(`{"note":"the end"}`) + done
+	}
+	if api == testagent.Messages {
+		return messageStart + textBlock(0, text) + event(`{"type":"error","error":`+problem+`}`) + textBlock(1, "MARKER") + event(`{"type":"message_stop","note":"the end"}`)
 	}
 	say := func(text string) string {
 		if text == "" {
@@ -129,7 +144,7 @@ func TestALengthErrorThatNoCutCuresReachesTheAgent(t *testing.T) {
 	each(t, testagent.Protocols, func(r *rig) {
 		r.options = scripted.Options{Window: 5, Delivery: scripted.Delivery{RefusesInReply: true}}
 		got := r.post()
-		r.wantIn(got.body, "context_length_exceeded")
+		r.wantIn(got.body, map[bool]string{false: "context_length_exceeded", true: "prompt is too long"}[r.Protocol == testagent.Messages])
 		r.want(got.StatusCode == http.StatusOK && r.lastRow().Failed, "status %d", got.StatusCode)
 	})
 }
@@ -170,6 +185,10 @@ func TestUsageIsBookedAsTheProviderBills(t *testing.T) {
 		for _, api := range testagent.Protocols {
 			eachMode(t, api, false, func(r *rig) {
 				r.options.Cache, r.Model, r.config.FoldAfter = c.cache, c.model, 3000
+				// Messages always reports its cache, and has none where nothing is marked.
+				if c.cache != scripted.CacheAbsentUnreported {
+					r.Fields = api.UsualFields(false)
+				}
 				r.play()
 				var booked scripted.Usage
 				for _, row := range r.rows {

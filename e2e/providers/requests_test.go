@@ -3,10 +3,12 @@ package providers
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/tidwall/gjson"
+	"github.com/tidwall/sjson"
 
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
@@ -66,13 +68,20 @@ func TestDeepSeekGetsItsReasoningBack(t *testing.T) {
 func TestNoMessageIsAddedAndNoResultChanged(t *testing.T) {
 	each(t, testagent.Protocols, func(r *rig) {
 		r.untilCut()
-		history := r.History
 		r.post()
+		shown := r.shown.Messages
+		r.want(shown[0].Text == "Be brief." && strings.HasPrefix(shown[1].Text, "Read every page."), "the opening changed: %v", shown[:2])
 		sent := gjson.Get(r.last().body, r.Protocol.HistoryField()).Array()
-		r.want(sent[0].Raw == history[0] && strings.HasPrefix(sent[1].Get("content").Str, "Read every page."), "the opening changed: %v", sent[:2])
-		for i, message := range sent[2:] {
-			own := history[len(history)-len(sent)+2+i]
-			r.want(message.Raw == own || r.mode == proxy.ModeStep && strings.Contains(message.Raw, "arguments"), "%s became %s", own, message.Raw)
+		if r.Protocol != testagent.Messages {
+			r.want(sent[0].Raw == r.History[0], "the system message became %s", sent[0].Raw)
+			sent = sent[1:]
+		}
+		for i, message := range sent[1:] {
+			own := r.History[len(r.History)-len(sent)+1+i]
+			// On Messages, a cut unsigns the replies that it keeps.
+			unsigned, _ := sjson.Delete(own, "content.0")
+			same := message.Raw == own || strings.Contains(own, `"signature"`) && message.Raw == unsigned
+			r.want(same || r.mode == proxy.ModeStep && len(r.Protocol.Calls(message)) > 0, "%s became %s", own, message.Raw)
 		}
 	})
 }
@@ -139,8 +148,12 @@ func TestIdsThatAreEmptyOrRepeat(t *testing.T) {
 func (r *rig) sentSchema() gjson.Result { return gjson.Parse(r.shown.Tools[0].Parameters) }
 
 func TestFunctionWithoutParameters(t *testing.T) {
-	for _, members := range []string{`"name":"read"`, `"name":"read","strict":true`, `"name":"read","parameters":{}`} {
-		each(t, testagent.Protocols, func(r *rig) {
+	// Messages requires the schema of an object, and a closed one for a strict tool.
+	for members, apis := range map[string][]testagent.Protocol{
+		`"name":"read"`: testagent.Protocols, `"name":"read","strict":true`: testagent.OpenAI, `"name":"read","parameters":{}`: testagent.OpenAI,
+		`"name":"read","strict":true,"parameters":{"type":"object","additionalProperties":false}`: {testagent.Messages},
+	} {
+		each(t, apis, func(r *rig) {
 			r.Tools = []string{r.Protocol.Function(members)}
 			r.play()
 			r.want(r.sentSchema().Get("properties.state_patch").Exists() == (r.mode == proxy.ModeStep), "sent %s", r.sentSchema())
@@ -198,10 +211,17 @@ func TestNoToolIsAdded(t *testing.T) {
 
 func TestCustomToolsAreLeftAlone(t *testing.T) {
 	each(t, testagent.Protocols, func(r *rig) {
-		custom := map[testagent.Protocol]string{testagent.Chat: `{"type":"custom","custom":{"name":"run"}}`, testagent.Responses: `{"type":"custom","name":"run"}`}
+		custom := map[testagent.Protocol]string{
+			testagent.Chat: `{"type":"custom","custom":{"name":"run"}}`, testagent.Responses: `{"type":"custom","name":"run"}`,
+			testagent.Messages: `{"type":"bash_20250124","name":"run"}`,
+		}
 		r.Tools = append(r.Tools, custom[r.Protocol])
 		r.act = func(q *scripted.Request) scripted.Reply {
-			return scripted.Reply{Calls: []scripted.Call{{Name: "run", Arguments: fmt.Sprintf("page %d", q.Step()), Custom: true}}}
+			input := fmt.Sprintf("page %d", q.Step())
+			if r.Protocol == testagent.Messages {
+				input = fmt.Sprintf(`{"command":%q}`, input)
+			}
+			return scripted.Reply{Calls: []scripted.Call{{Name: "run", Arguments: input, Custom: true}}}
 		}
 		r.play()
 		r.wantIn(r.last().body, strings.Join(r.Tools, ","))
@@ -276,12 +296,18 @@ func TestCacheMarksCoverTheTaskAndStayWithinFour(t *testing.T) {
 	}
 }
 
+var thinking = regexp.MustCompile(`\{"signature":[^}]*\},`)
+
 func TestFallBackToTheOriginal(t *testing.T) {
 	for _, status := range []int{http.StatusBadRequest, http.StatusUnprocessableEntity} {
 		each(t, testagent.Protocols, func(r *rig) {
 			r.untilCut()
 			r.answerOnce(status, `{"error":{"message":"No."}}`)
 			original, before := r.Body(), len(r.sent)
+			if r.Protocol == testagent.Messages {
+				// Thinking that was written after a cut is not valid in the whole history.
+				original = thinking.ReplaceAllString(original, "")
+			}
 			r.wantIn(r.step().action(), "upstream-refused-rewrite")
 			r.want(len(r.sent) == before+2 && r.last().body == original, "made %d calls, the last %s", len(r.sent)-before, r.last().body)
 			r.want(r.rows[len(r.rows)-2].Reason == "rewrite-refused", "the refusal was not counted")

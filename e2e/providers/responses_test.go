@@ -202,10 +202,13 @@ func TestAnEnvelopesActionBecomesACall(t *testing.T) {
 
 func TestModeOffChangesNoByte(t *testing.T) {
 	for _, api := range testagent.Protocols {
-		for stream, body := range map[bool]string{false: `{ "output": [], "choices": [{"message": {}}] }`, true: ": hi\r\n\r\n" + responseEvents(`completed "response":{}`)} {
+		for stream, body := range map[bool]string{false: `{ "output": [], "content": [ ], "choices": [{"message": {}}] }`, true: ": hi\r\n\r\n" + responseEvents(`completed "response":{}`)} {
 			r := newRig(t, variant{api, proxy.ModeOff, stream})
-			if stream && api == testagent.Chat {
+			switch {
+			case stream && api == testagent.Chat:
 				body = r.fill(opening + oneCall + finishing + done)
+			case stream && api == testagent.Messages:
+				body = ": hi\r\n\r\n" + messageStart + textBlock(3, " ") + event(`{"type":"novel"}`) + event(`{ "type": "message_stop" }`)
 			}
 			r.answerOnce(http.StatusOK, body)
 			got := r.post()

@@ -12,7 +12,7 @@ type Engine int
 
 // The engines.
 const (
-	// OpenAI does not announce its window.
+	// OpenAI does not announce its window. In Messages it stands for Anthropic.
 	OpenAI Engine = iota
 	// VLLM announces it as max_model_len in /v1/models.
 	VLLM
@@ -98,6 +98,11 @@ func overflow(r *Request, window int, promptTooLong string) string {
 func (r *Request) truncate(window int) {
 	excess, before := r.PromptTokens-window, len(r.Messages)
 	if excess <= 0 {
+		return
+	}
+	// Of a Messages request, only the count shows it.
+	if r.Protocol == Messages {
+		r.PromptTokens = window
 		return
 	}
 	last := len(r.items) - 1

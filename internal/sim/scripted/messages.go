@@ -92,7 +92,7 @@ func (a answer) stopReason() string {
 // messagesUsage leaves what was read and written out of input_tokens.
 func (a answer) messagesUsage(outputTokens int64) object {
 	u := a.usage
-	if a.options.Cache == CacheUnreported || a.options.Cache == CacheAbsentUnreported {
+	if cache := a.options.Cache; cache == CacheUnreported || cache == CacheAbsentUnreported || cache == CacheHitsOnly && u.Cached == 0 {
 		return object{"input_tokens": u.Prompt, "output_tokens": outputTokens}
 	}
 	return object{

@@ -39,11 +39,16 @@ func (u *Upstream) admitMessages(r *Request) *Refusal {
 		}
 	}
 	r.present()
-	if window := u.options.Window; window > 0 && r.PromptTokens > window && !r.prompt.counting {
+	r.Stream = r.Stream && !u.options.Delivery.NeverStreams
+	r.prompt.cached = u.marked.read(r)
+	switch window := u.options.Window; {
+	case r.prompt.counting:
+	case u.options.Engine != OpenAI:
+		return u.fit(r)
+	case window > 0 && r.PromptTokens > window:
 		message := fmt.Sprintf("prompt is too long: %d tokens > %d maximum", r.PromptTokens, window)
 		return &Refusal{Rule: RuleWindow, Message: message, body: message}
 	}
-	r.prompt.cached = u.marked.read(r)
 	return nil
 }
 

@@ -15,7 +15,10 @@ import (
 )
 
 // Protocols is the list that tests loop over.
-var Protocols = []Protocol{Chat, Responses}
+var Protocols = []Protocol{Chat, Responses, Messages}
+
+// OpenAI is the list for what Messages does not have.
+var OpenAI = []Protocol{Chat, Responses}
 
 // Protocol is one API's JSON. All JSON is text, so that a test controls every byte.
 type Protocol interface {
@@ -70,16 +73,23 @@ func (a *Agent) Body() string {
 	return "{" + strings.Join(append(members, fields...), ",") + "}"
 }
 
+// Headers are the agent's own, and those that its protocol requires.
+func (a *Agent) Headers() http.Header {
+	header := http.Header{}
+	maps.Copy(header, a.Header.Clone())
+	if p, demands := a.Protocol.(demanding); demands {
+		p.addHeaders(header)
+	}
+	return header
+}
+
 // Post sends a body with the agent's headers.
 func (a *Agent) Post(ctx context.Context, url, body string) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(request.Header, a.Header.Clone())
-	if p, demands := a.Protocol.(demanding); demands {
-		p.addHeaders(request.Header)
-	}
+	request.Header = a.Headers()
 	return cmp.Or(a.Client, http.DefaultClient).Do(request)
 }
 
