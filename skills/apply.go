@@ -92,6 +92,9 @@ func (s *Skill) Validate(state []byte) []string {
 // and the rest against this one's.
 func (s *Skill) violations(state *jsontree.Value, prefix string) []string {
 	var own, inner []string
+	if s.free != "" {
+		state = state.With(s.free, nil)
+	}
 	for _, sub := range s.subskills {
 		if part := sub.part(state); part != nil {
 			inner = append(inner, sub.violations(part, prefix+"in "+sub.Name+", ")...)

@@ -46,6 +46,8 @@ type Skill struct {
 	guards    []guard
 	reducers  []reducer
 	subskills []*subskill
+	// free is set only in a Rehearsal.
+	free string
 }
 
 // Call is one tool call. Arguments is its JSON, without the patch.
@@ -76,5 +78,8 @@ func (s *Skill) Derived() bool {
 
 // Guarded reports whether Check can refuse an action.
 func (s *Skill) Guarded() bool {
+	if s.free != "" {
+		return false
+	}
 	return len(s.guards) > 0 || slices.ContainsFunc(s.subskills, func(sub *subskill) bool { return sub.Guarded() })
 }

@@ -9,11 +9,14 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/cli/replay"
+	"github.com/stateproxy/stateproxy/internal/cli/skilltool"
+	"github.com/stateproxy/stateproxy/internal/server/config"
 )
 
 func replayCommand() *cobra.Command {
 	var options replay.Options
 	var asJSON bool
+	settings := config.New()
 	cmd := &cobra.Command{
 		Use:   "replay FILE|DIR...",
 		Short: "Show what recorded conversations would have cost in each mode",
@@ -33,6 +36,9 @@ Messages request body, an array of messages, or JSON Lines of either.`,
 			case options.FoldAfter < 1:
 				return errors.New("--fold-after must be 1 or more")
 			}
+			if err := chooseSkill(cmd, settings, &options); err != nil {
+				return err
+			}
 			recordings, err := replay.Load(paths...)
 			if err != nil {
 				return err
@@ -41,10 +47,17 @@ Messages request body, an array of messages, or JSON Lines of either.`,
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return display.JSON(cmd.OutOrStdout(), report)
+			trial, err := trySkill(cmd, settings, options, recordings)
+			if err != nil {
+				return err
 			}
-			_, err = fmt.Fprint(cmd.OutOrStdout(), report)
+			if asJSON {
+				return display.JSON(cmd.OutOrStdout(), struct {
+					*replay.Report
+					Skill *skilltool.Trial `json:"skill,omitzero"`
+				}{report, trial})
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s%s", trial, report)
 			return err
 		},
 	}
@@ -54,8 +67,36 @@ Messages request body, an array of messages, or JSON Lines of either.`,
 		options.Prices = &prices
 		return err
 	})
-	flags.IntVar(&options.Keep, "keep", 3, "latest exchanges that are always sent")
+	flags.IntVar(&options.Keep, "keep", 3, "latest exchanges that are always sent; a skill may have its own default")
 	flags.IntVar(&options.FoldAfter, "fold-after", 16000, "fewest droppable `tokens` worth a fold")
+	flags.StringVar(&settings.Skill, "skill", "", "a skill's `name` or folder; join layers with + (default general)")
+	flags.StringSliceVar(&settings.SkillsDirs, "skills-dir", skillsDirsFromEnvironment(), "`folders` of skills to load")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
+}
+
+// chooseSkill finds the skill as serve would.
+func chooseSkill(cmd *cobra.Command, settings *config.Settings, options *replay.Options) error {
+	resolved, err := settings.Proxy()
+	if err != nil {
+		return err
+	}
+	options.Skill, options.Skills = resolved.Skill, resolved.Skills
+	skill, err := options.Skills.Get(options.Skill)
+	if err == nil && skill.Keep != nil && !cmd.Flags().Changed("keep") {
+		options.Keep = *skill.Keep
+	}
+	return err
+}
+
+// trySkill returns nil if no skill was named.
+func trySkill(cmd *cobra.Command, settings *config.Settings, options replay.Options, recordings *replay.Recordings) (*skilltool.Trial, error) {
+	if options.Skill == "" {
+		return nil, nil
+	}
+	catalog, err := skilltool.Open(settings.SkillFolders()...)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Try(cmd.Context(), options.Skill, recordings.Transcripts())
 }

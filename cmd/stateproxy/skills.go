@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stateproxy/stateproxy/internal/cli/replay"
 	"github.com/stateproxy/stateproxy/internal/cli/skilltool"
 )
 
@@ -28,12 +29,15 @@ func skillsCommand() *cobra.Command {
 	}
 	cmd.PersistentFlags().BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	list, show, pack := f.listCommand(), f.showCommand(), f.packCommand()
-	fromEnvironment := strings.FieldsFunc(os.Getenv("STATEPROXY_SKILLS_DIR"), func(r rune) bool { return r == ',' })
 	for _, loader := range []*cobra.Command{list, show, pack} {
-		loader.Flags().StringSliceVar(&f.dirs, "skills-dir", fromEnvironment, "also load the skill, or the skills, in this `folder`")
+		loader.Flags().StringSliceVar(&f.dirs, "skills-dir", skillsDirsFromEnvironment(), "also load the skill, or the skills, in this `folder`")
 	}
 	cmd.AddCommand(list, show, f.checkCommand(), f.newCommand(), pack)
 	return cmd
+}
+
+func skillsDirsFromEnvironment() []string {
+	return strings.FieldsFunc(os.Getenv("STATEPROXY_SKILLS_DIR"), func(r rune) bool { return r == ',' })
 }
 
 func (f *skillsFlags) print(cmd *cobra.Command, value any, text string) error {
@@ -83,15 +87,28 @@ func (f *skillsFlags) showCommand() *cobra.Command {
 }
 
 func (f *skillsFlags) checkCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "check DIR...",
-		Short: "Check skills, and give the file, line and cause of each fault",
-		Args:  cobra.MinimumNArgs(1),
+	var against []string
+	cmd := &cobra.Command{
+		Use:     "check DIR...",
+		Short:   "Check skills, and give the file, line and cause of each fault",
+		Example: "  stateproxy skills check order-desk --against captured/",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
-			verdicts, err := skilltool.Check(dirs...)
+			var transcripts []replay.Transcript
+			if len(against) > 0 {
+				recordings, err := replay.Load(against...)
+				if err != nil {
+					return fmt.Errorf("--against: %w", err)
+				}
+				fmt.Fprint(cmd.ErrOrStderr(), recordings.Skipped)
+				transcripts = recordings.Transcripts()
+			}
+			verdicts, err := skilltool.Check(cmd.Context(), transcripts, dirs...)
 			return errors.Join(err, f.print(cmd, map[string]any{"skills": verdicts}, skilltool.Report(verdicts)))
 		},
 	}
+	cmd.Flags().StringArrayVar(&against, "against", nil, "also run the rules on a `file` or folder that 'replay' reads; may be repeated")
+	return cmd
 }
 
 func (f *skillsFlags) newCommand() *cobra.Command {

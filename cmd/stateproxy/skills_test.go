@@ -111,8 +111,8 @@ func TestSkillsReportsFaultsAndShowsTextAsText(t *testing.T) {
 	}
 	skillsFails(t, "put a copy in its place", "pack", "desk")
 
-	rewriteSkillFile(t, "desk/state.yaml", "mode: step", "mode: fast")
-	skillsFails(t, "state.yaml:3: mode is", "check", "desk")
+	rewriteSkillFile(t, "desk/state.yaml", "mode: auto", "mode: fast")
+	skillsFails(t, "state.yaml:5: mode is", "check", "desk")
 	skillsFails(t, "unknown command", "lst")
 }
 

@@ -238,7 +238,7 @@ func (t *turn) orderedResults() (results [][]byte) {
 	for _, block := range t.blocks {
 		if kindOf(block) == "tool_use" {
 			id := rawjson.Text(block, "id")
-			results = append(results, firstOf(t.results[id], rawjson.Strings("type", "tool_result", "tool_use_id", id, "content", noResult)))
+			results = append(results, firstOf(t.results[id], rawjson.Strings("type", "tool_result", "tool_use_id", id, "content", NoResult)))
 		}
 	}
 	return results

@@ -148,7 +148,7 @@ func paired(history []entry) (whole []entry) {
 		}
 		called[id], whole = true, append(whole, e)
 		if (kind == "function_call" || kind == "custom_tool_call") && !answered[id] {
-			missing = append(missing, entry{message: rawjson.Strings("type", kind+"_output", "call_id", id, "output", noResult)})
+			missing = append(missing, entry{message: rawjson.Strings("type", kind+"_output", "call_id", id, "output", NoResult)})
 		}
 	}
 	return whole

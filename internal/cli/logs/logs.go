@@ -111,8 +111,8 @@ func (l *Log) addHistory(line int, protocol wire.Protocol, fields []byte, histor
 	}
 }
 
-// noResult answers a tool call whose result is not in the log. Providers refuse a call without one.
-const noResult = "[no result was recorded]"
+// NoResult answers a tool call whose result is not in the log. Providers refuse a call without one.
+const NoResult = "[no result was recorded]"
 
 // anyOf returns the first of the named members that an object has.
 func anyOf(object []byte, names ...string) []byte {

@@ -123,7 +123,7 @@ func opencodeStep(info []byte, parts [][]byte) []entry {
 		case "tool":
 			id, state := rawjson.Text(part, "callID"), rawjson.Get(part, "state")
 			reply.addCall(id, rawjson.Text(part, "tool"), rawjson.Get(state, "input"))
-			results = append(results, entry{message: toolResult(id, firstOf(anyOf(state, "output", "error"), rawjson.Quote(noResult)))})
+			results = append(results, entry{message: toolResult(id, firstOf(anyOf(state, "output", "error"), rawjson.Quote(NoResult)))})
 		case "step-finish":
 			tokens := rawjson.Get(part, "tokens")
 			cached, written := number(tokens, "cache", "read"), number(tokens, "cache", "write")

@@ -2,7 +2,9 @@ package replay
 
 import (
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
+	"github.com/stateproxy/stateproxy/internal/step/patch"
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/skills"
 )
 
 // Recorded is a run as its log has it, without the filler that stands for an unrecorded part of P.
@@ -35,4 +37,26 @@ type Cache struct{ prompts cache }
 func (c *Cache) Bill(request *wire.Request, output int) wire.Usage {
 	usage := usageOf(request.TotalTokens(), c.prompts.add(request), output)
 	return wire.Usage{Prompt: int(usage.Prompt), Cached: int(usage.Cached), Written: int(usage.Written), Output: output}
+}
+
+// Transcript is a run as a skill's rules see it.
+type Transcript struct {
+	Name string
+	// Tools are those that the run declares. Many logs do not record them.
+	Tools     []string
+	Exchanges []skills.Exchange
+	// Open is set where the log ends before the results of the last exchange.
+	Open bool
+}
+
+// Transcripts returns one for each run.
+func (r *Recordings) Transcripts() (all []Transcript) {
+	for _, run := range r.Runs {
+		t := Transcript{Name: run.Name, Exchanges: patch.Exchanges(run.whole, 0, run.whole.Len()), Open: run.whole.EndsWithAssistant()}
+		for _, declared := range run.tools() {
+			t.Tools = append(t.Tools, declared.name)
+		}
+		all = append(all, t)
+	}
+	return all
 }

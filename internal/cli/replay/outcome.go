@@ -22,7 +22,7 @@ func (b bill) running(prices baseline.Prices) []float64 {
 func (b bill) outcome(prices baseline.Prices, off []float64, first int) Outcome {
 	totals := b.running(prices)
 	last := len(totals) - 1
-	o := Outcome{Cost: totals[last], Ratio: ratio(totals[last], off[last]), USD: totals[last] * prices.InputUSD / 1e6, Folds: len(b.folds)}
+	o := Outcome{Cost: totals[last], Ratio: ratio(totals[last], off[last]), USD: totals[last] * prices.InputUSD / 1e6, Folds: len(b.folds), Rejected: b.rejected}
 	for _, usage := range slices.Concat(b.calls...) {
 		o.count(usage)
 	}
@@ -52,13 +52,14 @@ func pool(results []Result) Result {
 		pooled.Recorded.add(r.Recorded)
 	}
 	unpriced := slices.ContainsFunc(results, func(r Result) bool { return r.Policies[policyOff].USD == 0 })
-	for _, policy := range policies {
+	for _, policy := range results[0].shown() {
 		var sum Outcome
 		var breakEvens []int
 		for _, r := range results {
 			o := r.Policies[policy]
 			sum.count(o.Tokens)
 			sum.Cost, sum.USD, sum.Folds = sum.Cost+o.Cost, sum.USD+o.USD, sum.Folds+o.Folds
+			sum.Rejected += o.Rejected
 			if o.BreakEven > 0 {
 				breakEvens = append(breakEvens, o.BreakEven)
 			}
@@ -74,4 +75,9 @@ func pool(results []Result) Result {
 		pooled.Policies[policy] = sum
 	}
 	return pooled
+}
+
+// shown lists the policies that were priced, in order.
+func (r Result) shown() []string {
+	return slices.DeleteFunc(slices.Clone(policies), func(policy string) bool { _, priced := r.Policies[policy]; return !priced })
 }

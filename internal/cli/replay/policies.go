@@ -76,10 +76,14 @@ func (p player) masked() (bill, error) {
 
 // proxied bills the calls that a real proxy makes. Each fold lands before the next request.
 func (p player) proxied(ctx context.Context, mode proxy.Mode) (_ bill, err error) {
-	upstream := &provider{run: p.Run, memo: p.memo, inline: mode == proxy.ModeStep}
+	writer, err := p.options.author()
+	if err != nil {
+		return bill{}, err
+	}
+	upstream := &provider{run: p.Run, memo: p.memo, inline: mode == proxy.ModeStep, author: writer}
 	route := p.options.route()
 	route.Upstream, route.Mode, route.ContextWindow = "http://replay.invalid/v1", mode, ampleWindow
-	handler, err := proxy.New(proxy.Config{Route: route, Transport: upstream, MaxBody: 1 << 30})
+	handler, err := proxy.New(proxy.Config{Route: route, Skills: p.options.library(writer), Transport: upstream, OnCall: upstream.booked, MaxBody: 1 << 30})
 	if err != nil {
 		return bill{}, err
 	}

@@ -38,6 +38,8 @@ type bill struct {
 	calls [][]baseline.Usage
 	// folds are the calls that a fold followed.
 	folds []int
+	// rejected counts the updates of Σ that the skill refused.
+	rejected int
 }
 
 // provider answers with a run's recorded replies, and bills against a cache.
@@ -47,6 +49,7 @@ type provider struct {
 	memo *wire.Memo
 	// inline is set where replies carry the patches that are asked for.
 	inline bool
+	author author
 
 	mu    sync.Mutex
 	call  int
@@ -87,7 +90,7 @@ func (p *provider) answer(body []byte, fold bool) ([]byte, error) {
 	request.Split(0)
 	reply, output := p.recordedReply(request)
 	if fold {
-		text := `{"` + contract.PatchName + `":` + p.foldPatch() + `}`
+		text := `{"` + contract.PatchName + `":` + p.author.patch(p.call, p.inline) + `}`
 		reply, output = [][]byte{p.run.message(compactor.Assistant, text).Raw}, foldTokens
 		p.folds = append(p.folds, p.call)
 	}
@@ -97,12 +100,13 @@ func (p *provider) answer(body []byte, fold bool) ([]byte, error) {
 	return request.Protocol.Answer("resp_"+strconv.Itoa(p.call), reply, reported), nil
 }
 
-// foldPatch keeps Σ to the assumed size where inline patches have filled it too.
-func (p *provider) foldPatch() string {
-	if p.inline {
-		return inlinePatch(p.call)
+// booked sees the proxy's ledger.
+func (p *provider) booked(row baseline.Call) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if row.Change != nil && row.Change.Outcome == baseline.PatchRejected {
+		p.rejected++
 	}
-	return statePatch(p.call)
 }
 
 func (p *provider) recordedReply(request *wire.Request) (reply [][]byte, output int) {
@@ -111,10 +115,10 @@ func (p *provider) recordedReply(request *wire.Request) (reply [][]byte, output 
 		reply, output = append(reply, m.Raw), output+p.run.whole.Size(m)
 		calls += len(request.Protocol.Read(m.Raw).Calls)
 	}
-	if !p.inline || !asksForPatch(request) {
+	if !p.inline || p.author.skill.Derived() || !asksForPatch(request) {
 		return reply, output
 	}
-	patch := inlinePatch(p.call)
+	patch := p.author.patch(p.call, true)
 	patches := wire.Patches{Text: patch}
 	if calls > 0 && request.HasTools {
 		patches = wire.Patches{Calls: []string{patch}}

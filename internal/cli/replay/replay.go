@@ -14,6 +14,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/proxy"
+	"github.com/stateproxy/stateproxy/skills"
 )
 
 // Options are the settings of the proxy to replay through.
@@ -21,10 +22,13 @@ type Options struct {
 	// Prices, if nil, go by each run's model.
 	Prices          *baseline.Prices
 	Keep, FoldAfter int
+	// Skill names one of Skills. They default to general and the bundled ones.
+	Skill  string
+	Skills *skills.Library
 }
 
 func (o Options) route() proxy.Route {
-	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter}
+	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter, Skill: o.Skill}
 }
 
 // The policies, in the order in which they are shown.
@@ -51,12 +55,13 @@ type Report struct {
 
 // Assumptions are the sizes and settings behind a report.
 type Assumptions struct {
-	FoldTokens  int `json:"fold_tokens"`
-	StateTokens int `json:"state_tokens"`
-	PatchTokens int `json:"patch_tokens"`
-	MaskKeeps   int `json:"mask_keeps"`
-	Keep        int `json:"keep"`
-	FoldAfter   int `json:"fold_after"`
+	FoldTokens  int    `json:"fold_tokens"`
+	StateTokens int    `json:"state_tokens"`
+	PatchTokens int    `json:"patch_tokens"`
+	MaskKeeps   int    `json:"mask_keeps"`
+	Keep        int    `json:"keep"`
+	FoldAfter   int    `json:"fold_after"`
+	Skill       string `json:"skill"`
 }
 
 // Result is one run, or all of them, under every policy.
@@ -79,6 +84,8 @@ type Outcome struct {
 	// USD is 0 unless every run has a dollar price.
 	USD   float64 `json:"usd,omitzero"`
 	Folds int     `json:"folds"`
+	// Rejected counts the updates of Σ that the skill refused, after which the history stayed.
+	Rejected int `json:"rejected,omitzero"`
 	// BreakEven is the step from which the total stays below that of off, or 0
 	// if there is none. Pooled, it is the median over the runs that have one.
 	BreakEven int `json:"break_even,omitzero"`
@@ -86,6 +93,10 @@ type Outcome struct {
 
 // Replay prices every run.
 func Replay(ctx context.Context, recordings *Recordings, options Options) (*Report, error) {
+	writer, err := options.author()
+	if err != nil {
+		return nil, err
+	}
 	results, errs := make([]Result, len(recordings.Runs)), make([]error, len(recordings.Runs))
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
 	var wg sync.WaitGroup
@@ -104,7 +115,7 @@ func Replay(ctx context.Context, recordings *Recordings, options Options) (*Repo
 	}
 	return &Report{
 		Runs: results, Pooled: pool(results), ServerHeld: recordings.ServerHeld, Skipped: recordings.Skipped,
-		Assumed: Assumptions{foldTokens, stateTokens, patchTokens, maskKeeps, options.Keep, options.FoldAfter},
+		Assumed: Assumptions{foldTokens, writer.stateTokens(), writer.patchTokens(), maskKeeps, options.Keep, options.FoldAfter, writer.skill.Name},
 		Caveat:  "A replay holds the agent's actions fixed: it shows cost, not accuracy.",
 	}, nil
 }
@@ -113,12 +124,19 @@ func replayRun(ctx context.Context, run *Run, options Options) (Result, error) {
 	if options.Prices == nil {
 		options.Prices = new(baseline.PricesFor(run.whole.Model))
 	}
-	planner, err := newPlanner(run, options)
+	writer, err := options.author()
 	if err != nil {
 		return Result{}, err
 	}
-	p, prices := player{run, options, wire.NewMemo()}, *options.Prices
-	bills := map[string]bill{policyHindsight: planner.follow(planner.cheapest(0))}
+	p, prices, bills := player{run, options, wire.NewMemo()}, *options.Prices, map[string]bill{}
+	// The planner knows no other skill's prompts.
+	if writer.general {
+		planner, err := newPlanner(run, options)
+		if err != nil {
+			return Result{}, err
+		}
+		bills[policyHindsight] = planner.follow(planner.cheapest(0))
+	}
 	for policy, play := range map[string]func() (bill, error){
 		policyOff:  p.off,
 		policyMask: p.masked,

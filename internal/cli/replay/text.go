@@ -34,14 +34,14 @@ func (r *Report) String() string {
 	fmt.Fprintf(&b, "Cost is in uncached input tokens. Break-even is the step from which the total stays below off.\n"+
 		"mask blanks all but the last %d results. hindsight is the cheapest schedule of folds, given the whole run.\n"+
 		"Assumed: %s-token folds, a %s-token state, %d-token patches in step, no recalls, a cache that never\n"+
-		"expires, --keep %d, --fold-after %d.\n%s\n",
-		a.MaskKeeps, count(a.FoldTokens), count(a.StateTokens), a.PatchTokens, a.Keep, a.FoldAfter, r.Caveat)
+		"expires, --keep %d, --fold-after %d, --skill %s.\n%s\n",
+		a.MaskKeeps, count(a.FoldTokens), count(a.StateTokens), a.PatchTokens, a.Keep, a.FoldAfter, a.Skill, r.Caveat)
 	return b.String()
 }
 
 func (r Result) writeTable(b *strings.Builder) {
 	rows := [][]string{{"  policy", "prompt", "cached", "output", "cost", "vs off", "folds", "break-even"}}
-	for _, policy := range policies {
+	for _, policy := range r.shown() {
 		o := r.Policies[policy]
 		cost, breakEven := count(int64(math.Round(o.Cost))), "-"
 		if o.USD > 0 {
@@ -57,6 +57,11 @@ func (r Result) writeTable(b *strings.Builder) {
 	}
 	b.WriteString("\n")
 	_ = display.Table(b, rows) // a Builder takes every write
+	for _, policy := range r.shown() {
+		if rejected := r.Policies[policy].Rejected; rejected > 0 {
+			fmt.Fprintf(b, "  In %s the skill rejected %s of the state, and the history stayed.\n", policy, english.Plural(rejected, "update", ""))
+		}
+	}
 	if recorded := r.Recorded; recorded.Calls > 0 {
 		fmt.Fprintf(b, "  Recorded: %s prompt tokens in %s. For those, off counts %s (%.2f of that).\n",
 			count(recorded.Tokens.Prompt), english.Plural(recorded.Calls, "call", ""),

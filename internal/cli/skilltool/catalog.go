@@ -2,6 +2,7 @@
 package skilltool
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stateproxy/stateproxy/internal/cli/replay"
 	"github.com/stateproxy/stateproxy/internal/skillfile"
 	"github.com/stateproxy/stateproxy/skills"
 	"github.com/stateproxy/stateproxy/tokenize"
@@ -143,12 +145,13 @@ type Verdict struct {
 	Error   string `json:"error,omitempty"`
 	// Warnings are what other programs that read skills may refuse.
 	Warnings []string `json:"warnings,omitempty"`
+	Against  *Trial   `json:"against,omitempty"`
 }
 
 // Check loads each skill in dirs on its own, and then all together. The error
-// is nil only if serve would start with them.
-func Check(dirs ...string) ([]Verdict, error) {
-	verdicts, broken := []Verdict{}, 0
+// is nil only if serve would start with them, and they have no sure fault on the transcripts.
+func Check(ctx context.Context, transcripts []replay.Transcript, dirs ...string) ([]Verdict, error) {
+	verdicts, broken, failing := []Verdict{}, 0, 0
 	for _, dir := range dirs {
 		folders, err := skillfile.Find(skillfile.Dir(dir))
 		if err != nil {
@@ -156,8 +159,10 @@ func Check(dirs ...string) ([]Verdict, error) {
 		}
 		for _, folder := range folders {
 			verdict := Verdict{Folder: filepath.Clean(folder.Path)}
-			if err := verdict.fill(folder); err != nil {
+			if err := verdict.fill(ctx, folder, transcripts); err != nil {
 				verdict.Error, broken = err.Error(), broken+1
+			} else if verdict.fails() {
+				failing++
 			}
 			verdicts = append(verdicts, verdict)
 		}
@@ -166,10 +171,15 @@ func Check(dirs ...string) ([]Verdict, error) {
 		return verdicts, fmt.Errorf("%d of %d cannot be loaded", broken, len(verdicts))
 	}
 	_, err := skills.Load(dirs...)
+	if err == nil && failing > 0 {
+		err = fmt.Errorf("%d of %d would go wrong on these runs", failing, len(verdicts))
+	}
 	return verdicts, err
 }
 
-func (v *Verdict) fill(folder skillfile.Folder) error {
+func (v *Verdict) fails() bool { return v.Against != nil && len(v.Against.Errors) > 0 }
+
+func (v *Verdict) fill(ctx context.Context, folder skillfile.Folder, transcripts []replay.Transcript) error {
 	library, err := skills.Load(folder.Path)
 	if err != nil {
 		return err
@@ -186,7 +196,10 @@ func (v *Verdict) fill(folder skillfile.Folder) error {
 	for _, warning := range source.Unportable(folder) {
 		v.Warnings = append(v.Warnings, warning.Error())
 	}
-	return nil
+	if len(transcripts) > 0 {
+		v.Against, err = try(ctx, s, folder, transcripts)
+	}
+	return err
 }
 
 func alreadyThere(path string, err error) error {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Table is the text of skills list.
@@ -48,10 +50,33 @@ func Report(verdicts []Verdict) string {
 			fmt.Fprintf(&b, "error    %s\n", v.Error)
 			continue
 		}
-		fmt.Fprintf(&b, "ok       %s, version %s\n", v.Name, v.Version)
+		outcome := "ok"
+		if v.fails() {
+			outcome = "fails"
+		}
+		fmt.Fprintf(&b, "%-8s %s, version %s", outcome, v.Name, v.Version)
+		if t := v.Against; t != nil {
+			fmt.Fprintf(&b, ", on %s of %s", english.Plural(t.Exchanges, "exchange", ""), english.Plural(t.Runs, "run", ""))
+		}
+		b.WriteString("\n" + v.Against.String())
 		for _, warning := range v.Warnings {
 			fmt.Fprintf(&b, "warning  %s\n", warning)
 		}
+	}
+	return printable(b.String())
+}
+
+// String has a line for each finding. It is empty for no trial.
+func (t *Trial) String() string {
+	if t == nil {
+		return ""
+	}
+	var b strings.Builder
+	for _, finding := range t.Errors {
+		fmt.Fprintf(&b, "error    %s\n", finding)
+	}
+	for _, finding := range t.Warnings {
+		fmt.Fprintf(&b, "warning  %s\n", finding)
 	}
 	return printable(b.String())
 }

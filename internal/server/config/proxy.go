@@ -43,9 +43,11 @@ func (s *Settings) Proxy() (proxy.Config, error) {
 	return c, err
 }
 
-// Skills loads the bundled skills, those in the skills folders, and any that a
-// route names by its folder.
-func (s *Settings) Skills() (*skills.Library, error) {
+// Skills loads the bundled skills, and those in SkillFolders.
+func (s *Settings) Skills() (*skills.Library, error) { return skills.Load(s.SkillFolders()...) }
+
+// SkillFolders are the skills folders, and any skill that a route names by its folder.
+func (s *Settings) SkillFolders() []string {
 	dirs := slices.Clone(s.SkillsDirs)
 	layers := strings.Split(s.Skill, "+")
 	for _, route := range s.Routes {
@@ -56,7 +58,7 @@ func (s *Settings) Skills() (*skills.Library, error) {
 			dirs = append(dirs, layer)
 		}
 	}
-	return skills.Load(dirs...)
+	return dirs
 }
 
 // isFolder takes a bare word for a folder only if it holds a skill.

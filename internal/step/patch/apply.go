@@ -62,7 +62,7 @@ func (r Rules) ApplyIf(ctx context.Context, state lineage.State, patches []strin
 		update.Patches = append(update.Patches, []byte(patch))
 	}
 	if r.Skill.Reduces() {
-		update.Exchanges = r.exchanges(state.Watermark, through)
+		update.Exchanges = Exchanges(r.Request, state.Watermark, through)
 	}
 	before := state.Or(r.Skill.Initial)
 	change := &baseline.Change{Carrier: carrier, From: state.Version}
@@ -89,7 +89,7 @@ func (r Rules) ApplyIf(ctx context.Context, state lineage.State, patches []strin
 // Check returns why the skill's guards refuse an action, if they do.
 func (r Rules) Check(ctx context.Context, state lineage.State, action compactor.Step) (reasons []string) {
 	n := r.Request.Len()
-	return r.Skill.Check(ctx, state.Or(r.Skill.Initial), r.exchanges(state.Watermark, n), skillExchange(n+1, action))
+	return r.Skill.Check(ctx, state.Or(r.Skill.Initial), Exchanges(r.Request, state.Watermark, n), skillExchange(n+1, action))
 }
 
 // recordable is a rejected patch as it may be stored.
@@ -105,10 +105,11 @@ func (r Rules) recordable(patch string, rejection *contract.Rejection) string {
 	return strings.ToValidUTF8(patch[:min(len(patch), maxRejectedBytes)], "")
 }
 
-func (r Rules) exchanges(from, through int) []skills.Exchange {
+// Exchanges are those after from and up to through, as a skill's rules see them.
+func Exchanges(request *wire.Request, from, through int) []skills.Exchange {
 	exchanges := make([]skills.Exchange, 0, through-from)
 	for n := from + 1; n <= through; n++ {
-		exchanges = append(exchanges, skillExchange(n, r.Request.Step(n)))
+		exchanges = append(exchanges, skillExchange(n, request.Step(n)))
 	}
 	return exchanges
 }

@@ -165,8 +165,9 @@ func CleanID(id string) string {
 	return string([]rune(id))
 }
 
-// Patches hold whatever a model wrote, and must come back byte for byte.
-var recordOptions = fastjson.JoinOptions(
+// Patches hold whatever a model wrote, and must come back byte for byte. Maps are
+// sorted, so that the commands print the same JSON on every run.
+var recordOptions = fastjson.JoinOptions(fastjson.Deterministic(true),
 	jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true), jsontext.AllowDuplicateNames(true))
 
 // Encode returns the stored form of a part of the ledger.

@@ -1,6 +1,8 @@
 # Every key is optional. Without this file and schema.json, the skill is
 # instructions only, and can be layered on another.
-mode: step
+# Mode step cuts at every step. With a prompt cache that costs more, so compare
+# the two with: stateproxy replay --skill DIR FILE
+mode: auto
 example: {items: {a17: done}, notes: {retry: null}}
 immutable: [goal]
 wipe: {entries: 3, share: 0.5}
