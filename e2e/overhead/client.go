@@ -6,7 +6,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -29,12 +28,8 @@ type outcome struct {
 	held bool
 }
 
-type completion struct {
-	Choices []struct{ Message, Delta message }
-}
-
 func (in *instance) post(body []byte) (*http.Response, outcome, error) {
-	request, err := http.NewRequest(http.MethodPost, "http://"+in.address+"/v1/chat/completions", bytes.NewReader(body))
+	request, err := http.NewRequest(http.MethodPost, "http://"+in.address+in.protocol().path(), bytes.NewReader(body))
 	if err != nil {
 		return nil, outcome{}, err
 	}
@@ -70,11 +65,11 @@ func (in *instance) ask(c *conversation) (outcome, error) {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	o.took = time.Since(began)
-	var reply completion
-	if err != nil || json.Unmarshal(text, &reply) != nil || len(reply.Choices) != 1 || bytes.Contains(text, []byte("state_patch")) {
+	reply, valid := in.protocol().readWhole(text)
+	if err != nil || !valid || bytes.Contains(text, []byte("state_patch")) {
 		return o, errors.Join(err, fmt.Errorf("unexpected reply %q", text))
 	}
-	return o, c.extend(reply.Choices[0].Message)
+	return o, c.extend(reply)
 }
 
 // stream sends body, and calls onText with the length of the text whenever that grows.
@@ -88,18 +83,16 @@ func (in *instance) stream(body []byte, onText func(received int)) (message, out
 	lines, ended := bufio.NewScanner(response.Body), false
 	for lines.Scan() {
 		data, isData := strings.CutPrefix(lines.Text(), "data: ")
-		if ended = ended || data == "[DONE]"; !isData || ended {
+		if !isData || ended {
 			continue
 		}
-		var chunk completion
-		if err := json.Unmarshal([]byte(data), &chunk); err != nil {
+		var delta message
+		if delta, ended, err = in.protocol().readEvent([]byte(data)); err != nil {
 			return reply, o, fmt.Errorf("event %q: %w", data, err)
 		}
-		for _, choice := range chunk.Choices {
-			if reply.add(choice.Delta); choice.Delta.Content != "" {
-				o.took = cmp.Or(o.took, time.Since(began))
-				onText(len(reply.Content))
-			}
+		if reply.add(delta); delta.Content != "" {
+			o.took = cmp.Or(o.took, time.Since(began))
+			onText(len(reply.Content))
 		}
 	}
 	if !ended || reply.Content == "" {

@@ -17,6 +17,7 @@ type contender struct {
 	// mode and store are set for stateproxy alone.
 	mode, store string
 	neverFolds  bool
+	onMessages  bool
 	// fewStreams marks one that cannot open the memory test's streams before the client gives up.
 	fewStreams bool
 	// command is nil for direct.
@@ -33,6 +34,7 @@ type launch struct {
 const (
 	bareName     = "bare"
 	judgedName   = "auto-redis"
+	messagesName = "auto-claude"
 	knownModel   = "gpt-5"
 	unknownModel = "windowless"
 )
@@ -43,6 +45,7 @@ var contenders = []contender{
 	{name: bareName, command: bareCommand},
 	{name: "nginx", command: nginxCommand},
 	{name: judgedName, mode: "auto", store: "redis", command: stateproxyCommand},
+	{name: messagesName, mode: "auto", store: "redis", onMessages: true, command: stateproxyCommand},
 	{name: "never-folds", mode: "auto", store: "redis", neverFolds: true, command: stateproxyCommand},
 	{name: "auto-sqlite", mode: "auto", store: "sqlite", command: stateproxyCommand},
 	{name: "step-redis", mode: "step", store: "redis", command: stateproxyCommand},
@@ -58,7 +61,14 @@ func (c contender) model() string {
 	if c.neverFolds {
 		return unknownModel
 	}
-	return knownModel
+	return c.protocol().model()
+}
+
+func (c contender) protocol() protocol {
+	if c.onMessages {
+		return messages{}
+	}
+	return chat{}
 }
 
 func (b *bench) choose() (chosen []contender, err error) {

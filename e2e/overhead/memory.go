@@ -68,15 +68,15 @@ func (b *bench) measureIdleAndOpen(in *instance, m *memoryFigures) (err error) {
 	if m.used, err = in.residentAtRest(); err != nil {
 		return err
 	}
-	m.open, err = b.holdStreams(in, b.openStreams, func() (*conversation, error) { return newConversation(in.text, 10*kb) })
+	m.open, err = b.holdStreams(in, b.openStreams, func() (*conversation, error) { return in.newConversation(10 * kb) })
 	return err
 }
 
 // measureCopies opens forks of one history, which has been sent before so that
 // the growth is that of the bodies and not of the tokenizer.
 func (b *bench) measureCopies(in *instance, m *memoryFigures) error {
-	small, smallErr := newConversation(in.text, 10*kb)
-	large, err := newConversation(in.text, largeBody)
+	small, smallErr := in.newConversation(10 * kb)
+	large, err := in.newConversation(largeBody)
 	if err := errors.Join(smallErr, err); err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (b *bench) measureCopies(in *instance, m *memoryFigures) error {
 	}
 	n := min(largeStreams, b.openStreams)
 	during, err := b.holdStreams(in, n, func() (*conversation, error) {
-		fork := &conversation{text: in.text, head: slices.Clone(large.head)}
+		fork := &conversation{protocol: large.protocol, text: in.text, head: slices.Clone(large.head)}
 		return fork, fork.extend(message{Role: "assistant", Calls: []toolCall{newCall("")}})
 	})
 	m.copies = (during - before) * mb / float64(n*len(large.head))

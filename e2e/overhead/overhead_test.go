@@ -3,14 +3,18 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 )
 
 func directInstance(t *testing.T) (*bench, *instance) {
@@ -48,6 +52,26 @@ func TestSessionsGrowAroundTheirSize(t *testing.T) {
 		if !json.Valid(in.workload.next().body(knownModel, true)) {
 			t.Errorf("a request at %s is not JSON", s)
 		}
+	}
+}
+
+func TestMessagesSessionsAreValid(t *testing.T) {
+	b, in := directInstance(t)
+	in.onMessages = true
+	if err := in.warm(10*kb, 2, 0); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := b.askInStep(in, 3); err != nil {
+		t.Fatal(err)
+	}
+	// The benchmark's signatures are made up, so the strict provider is not shown them.
+	body := regexp.MustCompile(`\{"type":"thinking"[^}]*\},`).ReplaceAll(in.workload.next().body(in.model(), false), nil)
+	request := httptest.NewRequest(http.MethodPost, messages{}.path(), bytes.NewReader(body))
+	request.Header = http.Header{"X-Api-Key": {dummyKey}, "Anthropic-Version": {"2023-06-01"}}
+	provider := scripted.New(func(*scripted.Request) scripted.Reply { return scripted.Reply{Text: "Fine."} }, scripted.Options{})
+	provider.ServeHTTP(httptest.NewRecorder(), request)
+	if provider.Bill().Total().Calls != 1 {
+		t.Errorf("refused: %v", provider.Refusals())
 	}
 }
 
@@ -90,7 +114,7 @@ func TestOnlyMeasuredTargetsAreJudged(t *testing.T) {
 		{judgedName, "10MB"}: {cpu: 27 * time.Millisecond, held: 1},
 	}}
 	var verdicts []string
-	for _, target := range r.targets(targetStreams) {
+	for _, target := range r.targets(judgedName, targetStreams) {
 		verdicts = append(verdicts, target.verdict())
 	}
 	// 1MB, 10MB, held deltas, round trips.

@@ -71,7 +71,7 @@ func (t target) verdict() string {
 }
 
 // targets are those that this run has the figures for.
-func (r results) targets(openStreams int) (list []target) {
+func (r results) targets(judged string, openStreams int) (list []target) {
 	for _, t := range []struct {
 		what       string
 		at         string
@@ -80,22 +80,22 @@ func (r results) targets(openStreams int) (list []target) {
 	}{
 		{"CPU per request at 100KB, × bare", "100KB", cell{bareName, "100KB"}, 4},
 		{"CPU per request at 1MB, × bare", "1MB", cell{bareName, "1MB"}, 2},
-		{"CPU per request at 10MB, × its own at 1MB", "10MB", cell{judgedName, "1MB"}, 10},
+		{"CPU per request at 10MB, × its own at 1MB", "10MB", cell{judged, "1MB"}, 10},
 	} {
-		if own, base := r.requests[cell{judgedName, t.at}].cpu, r.requests[t.comparedTo].cpu; own > 0 && base > 0 {
+		if own, base := r.requests[cell{judged, t.at}].cpu, r.requests[t.comparedTo].cpu; own > 0 && base > 0 {
 			list = append(list, target{t.what, ratio(own, base), t.limit})
 		}
 	}
 	var held, most int
 	streamed := false
 	for _, s := range stages {
-		if own, ok := r.events[cell{judgedName, s.name}]; ok {
+		if own, ok := r.events[cell{judged, s.name}]; ok {
 			list = append(list, target{"CPU per streamed event " + s.name + ", × bare", ratio(own.cpu, r.events[cell{bareName, s.name}].cpu), 1.5})
 			held, streamed = held+own.held, true
 		}
 	}
 	for _, s := range sizes {
-		if own, ok := r.requests[cell{judgedName, s.name}]; ok {
+		if own, ok := r.requests[cell{judged, s.name}]; ok {
 			held, most, streamed = held+own.held, max(most, own.trips.most), true
 		}
 	}
@@ -105,7 +105,7 @@ func (r results) targets(openStreams int) (list []target) {
 	if most > 0 {
 		list = append(list, target{"most store round trips on a warm request", float64(most), 2})
 	}
-	m, ok := r.memory[judgedName]
+	m, ok := r.memory[judged]
 	if ok && openStreams >= targetStreams {
 		list = append(list, target{fmt.Sprintf("MB with %d open streams", openStreams), m.open, 400},
 			target{"copies of a body: one, and half for the collector's slack", m.copies, 1.5})
@@ -117,11 +117,13 @@ func (r results) targets(openStreams int) (list []target) {
 }
 
 func (b *bench) printTargets() {
-	targets := b.results.targets(b.openStreams)
-	if len(targets) > 0 {
-		fmt.Fprintf(b.out, "\nTargets for %s\n", judgedName)
-	}
-	for _, t := range targets {
-		fmt.Fprintf(b.out, "  %-6s  %7.2f  at most %-4g %s\n", t.verdict(), t.figure, t.limit, t.what)
+	for _, judged := range []string{judgedName, messagesName} {
+		targets := b.results.targets(judged, b.openStreams)
+		if len(targets) > 0 {
+			fmt.Fprintf(b.out, "\nTargets for %s\n", judged)
+		}
+		for _, t := range targets {
+			fmt.Fprintf(b.out, "  %-6s  %7.2f  at most %-4g %s\n", t.verdict(), t.figure, t.limit, t.what)
+		}
 	}
 }

@@ -5,13 +5,11 @@ package main
 import (
 	"bytes"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/stateproxy/stateproxy/internal/sim/loopback"
 )
@@ -64,7 +62,9 @@ func startUpstream() (u *upstream, err error) {
 	u = &upstream{}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
-	routes.HandleFunc("POST /v1/chat/completions", u.complete)
+	for _, p := range []protocol{chat{}, messages{}} {
+		routes.HandleFunc("POST "+p.path(), func(w http.ResponseWriter, r *http.Request) { u.complete(p, w, r) })
+	}
 	u.server, err = loopback.Serve(routes)
 	return u, err
 }
@@ -85,7 +85,7 @@ func mentions(body []byte, text string) bool {
 	return bytes.Contains(body[:reach], []byte(text)) || bytes.Contains(body[len(body)-reach:], []byte(text))
 }
 
-func (u *upstream) complete(w http.ResponseWriter, r *http.Request) {
+func (u *upstream) complete(p protocol, w http.ResponseWriter, r *http.Request) {
 	buffer := buffers.Get().(*bytes.Buffer)
 	buffer.Reset()
 	if _, err := buffer.ReadFrom(r.Body); err != nil {
@@ -96,7 +96,7 @@ func (u *upstream) complete(w http.ResponseWriter, r *http.Request) {
 	if mentions(body, `"state_patch":`) {
 		patch = newPatch(1)
 	}
-	a := answer{w: w, id: "chatcmpl-" + rand.Text(), model: knownModel, promptBytes: len(body), finish: "tool_calls"}
+	a := answer{w: w, id: rand.Text(), model: p.model(), promptBytes: len(body)}
 	if mentions(body, `"`+unknownModel+`"`) {
 		a.model = unknownModel
 	}
@@ -106,50 +106,34 @@ func (u *upstream) complete(w http.ResponseWriter, r *http.Request) {
 	a.reply = message{Role: "assistant", Calls: []toolCall{newCall(patch)}}
 	if r.Header.Get("X-Stateproxy-Call") != "" {
 		u.foldsFor(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "+dummyKey+"-")).Add(1)
-		a.reply, a.finish = message{Role: "assistant", Content: `{"state_patch":` + newPatch(12) + "}"}, "stop"
+		a.reply = message{Role: "assistant", Content: `{"state_patch":` + newPatch(12) + "}"}
 	}
 	if streamed {
-		a.stream(u.script.Load())
+		w.Header().Set("Content-Type", "text/event-stream")
+		p.writeStream(&a, u.script.Load())
 	} else {
-		a.whole()
+		w.Header().Set("Content-Type", "application/json")
+		p.writeWhole(&a)
 	}
 }
 
 // answer is one reply on its way out.
 type answer struct {
-	w                 http.ResponseWriter
-	id, model, finish string
-	promptBytes       int
-	reply             message
+	w           http.ResponseWriter
+	id, model   string
+	promptBytes int
+	reply       message
 }
 
-// usage says that all but the last exchange was cached, in blocks of 128 tokens.
-func (a *answer) usage(output int) string {
+// tokens says that all but the last exchange was cached, in blocks of 128 tokens.
+func (a *answer) tokens() (prompt, cached int) {
 	const bytesPerToken = 3.5
-	prompt := int(float64(a.promptBytes) / bytesPerToken)
-	cached := int(float64(max(0, a.promptBytes-exchangeBytes))/bytesPerToken) / 128 * 128
-	return fmt.Sprintf(`"usage":{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d,"prompt_tokens_details":{"cached_tokens":%d}}`,
-		prompt, output, prompt+output, cached)
+	return int(float64(a.promptBytes) / bytesPerToken), int(float64(max(0, a.promptBytes-exchangeBytes))/bytesPerToken) / 128 * 128
 }
 
-func (a *answer) object(kind, rest string) string {
-	return fmt.Sprintf(`{"id":%q,"object":%q,"created":%d,"model":%q,%s}`, a.id, kind, time.Now().Unix(), a.model, rest)
-}
-
-func (a *answer) whole() {
-	reply, _ := json.Marshal(a.reply) // strings only
-	a.w.Header().Set("Content-Type", "application/json")
-	fmt.Fprint(a.w, a.object("chat.completion", fmt.Sprintf(`"choices":[{"index":0,"message":%s,"finish_reason":%q}],%s`, reply, a.finish, a.usage(len(reply)/4))))
-}
-
-func (a *answer) event(data string) {
-	fmt.Fprintf(a.w, "data: %s\n\n", data)
+func (a *answer) send(event string) {
+	fmt.Fprint(a.w, event, "\n\n")
 	_ = http.NewResponseController(a.w).Flush() // the client reports a broken stream
-}
-
-func (a *answer) delta(m message, finish string) {
-	delta, _ := json.Marshal(m) // strings only
-	a.event(a.object("chat.completion.chunk", fmt.Sprintf(`"choices":[{"index":0,"delta":%s,"finish_reason":%s}]`, delta, finish)))
 }
 
 var words = strings.Fields("The next file should show whether that lock is still held when the reader returns, so I will open it now.")
@@ -161,22 +145,15 @@ type script struct {
 	pace func(sent int)
 }
 
-func (a *answer) stream(s *script) {
-	a.w.Header().Set("Content-Type", "text/event-stream")
-	a.delta(message{Role: "assistant"}, "null")
+func (s *script) speak(say func(text string)) {
 	sent := 0
 	for i := range s.deltas {
 		word := " " + words[i%len(words)]
 		if i == 0 {
 			word = words[0]
 		}
-		a.delta(message{Content: word}, "null")
+		say(word)
 		sent += len(word)
 		s.pace(sent)
 	}
-	a.reply.Role, a.reply.Calls[0].Index = "", new(0)
-	a.delta(a.reply, "null")
-	a.delta(message{}, `"`+a.finish+`"`)
-	a.event(a.object("chat.completion.chunk", `"choices":[],`+a.usage(s.deltas+30)))
-	a.event("[DONE]")
 }

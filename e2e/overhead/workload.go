@@ -3,8 +3,6 @@
 package main
 
 import (
-	"crypto/rand"
-	"encoding/json"
 	"fmt"
 )
 
@@ -18,22 +16,18 @@ const (
 	grownExchanges = 36
 )
 
-const tools = `[{"type":"function","function":{"name":"read_file","description":"Read the next part of a file.",` +
-	`"parameters":{"type":"object","properties":{"path":{"type":"string","description":"Relative to the repository."}},"required":["path"]}}}]`
-
 // conversation is an agent's history, kept as the start of its next request.
 // The messages come first in the body, where OpenAI's Python SDK puts them.
 type conversation struct {
-	text *reader
-	head []byte
+	protocol protocol
+	text     *reader
+	head     []byte
 }
 
 // newConversation makes up a history of about size bytes.
-func newConversation(text *reader, size int) (*conversation, error) {
-	task, err := text.quote(300)
-	c := &conversation{text: text}
-	c.head = fmt.Appendf(nil, `{"messages":[{"role":"system","content":"You review Go code. Read every file, then report."},`+
-		`{"role":"user","name":"u%s","content":%s}`, rand.Text(), task)
+func (in *instance) newConversation(size int) (*conversation, error) {
+	task, err := in.text.quote(300)
+	c := &conversation{protocol: in.protocol(), text: in.text, head: in.protocol().opening(task)}
 	for err == nil && len(c.head)+exchangeBytes/2 < size {
 		err = c.extend(message{Role: "assistant", Calls: []toolCall{newCall("")}})
 	}
@@ -45,22 +39,14 @@ func (c *conversation) extend(reply message) error {
 	if len(reply.Calls) != 1 {
 		return fmt.Errorf("the reply has %d tool calls, where the upstream made one", len(reply.Calls))
 	}
-	echo, err := json.Marshal(reply)
-	if err != nil {
-		return err
-	}
 	result, err := c.text.quote(resultBytes)
-	c.head = fmt.Appendf(c.head, `,%s,{"role":"tool","tool_call_id":%q,"content":%s}`, echo, reply.Calls[0].ID, result)
+	c.head = c.protocol.appendExchange(c.head, reply, result)
 	return err
 }
 
 // body shares the conversation's memory, and so is good until that next changes.
 func (c *conversation) body(model string, stream bool) []byte {
-	options := ""
-	if stream {
-		options = `"stream":true,"stream_options":{"include_usage":true},`
-	}
-	body := fmt.Appendf(c.head, `],"model":%q,%s"tools":%s}`, model, options, tools)
+	body := c.protocol.appendEnding(c.head, model, stream)
 	c.head = body[:len(c.head)]
 	return body
 }
@@ -88,7 +74,7 @@ func (in *instance) warm(size, n, spare int) error {
 	first := size - (each-1)*exchangeBytes/2
 	in.workload = workload{each: each}
 	for range count {
-		c, err := newConversation(in.text, first-grownExchanges*exchangeBytes)
+		c, err := in.newConversation(first - grownExchanges*exchangeBytes)
 		for err == nil && len(c.head)+exchangeBytes/2 < first {
 			_, err = in.ask(c)
 		}
