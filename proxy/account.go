@@ -44,7 +44,7 @@ func (s *scene) price(got answer, row baseline.Call) (answer, baseline.Call) {
 		Call:     meter.Call{Prices: prices, Reported: reply.Usage, Sent: sent.Tokens(), Output: reply.OutputTokens},
 		Original: s.request.TotalTokens(), Procedure: s.request.ProcedureTokens(), Hidden: reply.Patches.Tokens(),
 		Steady: sent.Steady, Detour: sent.Detour, Rewritten: sent.Edit.Changes(),
-		Extends: extends, Appended: extends && sent.Frame == progress.Frame && sent.Edit.Extra == nil,
+		Extends: extends, Appended: extends && sent.Continues(*progress) && sent.Edit.Extra == nil,
 	})
 	if s.input.Mode == plan.Off && !row.Failed {
 		row.Projected, progress.Shadow = plan.Project(s.input, got.attempt, prices, &row, got.endsTask(s.request))

@@ -74,6 +74,8 @@ type Route struct {
 	RecallTokens int
 	// MaxObservation, in tokens, shortens larger results to head and tail.
 	MaxObservation int
+	// Shrink makes results smaller as they enter the prompt, and loses nothing.
+	Shrink bool
 }
 
 // Match selects requests. One must fit each list that is not empty. Among the

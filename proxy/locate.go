@@ -45,6 +45,9 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 		FoldAfter: route.FoldAfter, FoldModel: route.FoldModel, MaxObservation: route.MaxObservation,
 		NoRecall: route.NoRecall, RecallTokens: route.RecallTokens, Notes: p.notes,
 	}
+	if route.Shrink {
+		s.input.Shrink = p.shrunk
+	}
 	s.book = ledger.Book{Queue: p.ledger, Tracer: arrived.upstream.Tracer, RoutePrices: route.Prices, Models: route.configured}
 	s.book.Common = baseline.Call{
 		Session: id, Parent: c.parent, Arm: arm, Route: route.name, Model: model, Protocol: request.Protocol.Name(), Skill: c.skill.Name, Mode: string(mode),

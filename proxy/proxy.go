@@ -30,6 +30,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/step/ledger"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/shrink"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/session/memory"
 	"github.com/stateproxy/stateproxy/skills"
@@ -52,6 +53,7 @@ type Proxy struct {
 	bodies  *body.Budget
 	memo    *wire.Memo
 	notes   plan.NotesCache
+	shrunk  *shrink.Cache
 	// idle belongs to ageCaches.
 	idle time.Duration
 
@@ -104,7 +106,7 @@ func New(config Config) (*Proxy, error) {
 		tracker: lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
 		ledger:  ledger.NewQueue(config.Ledger, config.OnCall, config.Logger),
 		bodies:  &body.Budget{MaxBody: config.MaxBody, MaxInFlight: config.MaxInFlight},
-		memo:    wire.NewMemo(), notes: plan.NewNotesCache(),
+		memo:    wire.NewMemo(), notes: plan.NewNotesCache(), shrunk: shrink.NewCache(),
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.shadows = &shadows{latest: map[string]chan struct{}{}}
@@ -162,6 +164,7 @@ func (p *Proxy) ageCaches(elapsed time.Duration) {
 		if p.idle >= cacheLife {
 			p.memo.Clear()
 			p.notes.Purge()
+			p.shrunk.Clear()
 		}
 	}
 }

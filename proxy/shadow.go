@@ -131,7 +131,7 @@ func (st shadowStep) run(ctx context.Context, stored func()) error {
 		p.tracker.Spend(ctx, day, row.Cost.Units*cmp.Or(row.InputUSD, unpricedUSD)/1e6)
 	}
 	// All of the agent's signed reasoning was written after the whole history, with no notes.
-	if at.State.Watermark > 0 || s.input.Skill.Name != "general" {
+	if at.State.Watermark > 0 || s.input.Skill.Name != "general" || route.Shrink {
 		at.Progress.FrameFrom = s.input.History.Chain.Len() + 1
 	}
 	attempt, err := s.planToFit(ctx, plan.Attempt{At: at})
@@ -145,7 +145,7 @@ func (st shadowStep) run(ctx context.Context, stored func()) error {
 	got, row := s.price(answer{attempt: attempt, reply: &reply}, s.agentRow(attempt))
 	s.commit(ctx, got, st.echoes, row)
 	stored()
-	if attempt.Plan.Edit.Cut == 0 || s.request.Len()%pointEvery != 0 {
+	if attempt.Plan.Edit.Cut == 0 && attempt.Plan.Edit.Shrunk == nil || s.request.Len()%pointEvery != 0 {
 		return nil
 	}
 	return compare(ctx, s, attempt, st.reply)

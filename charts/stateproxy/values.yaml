@@ -3,6 +3,8 @@ upstream: ""
 # auto, step or "off" (in quotes, or YAML reads it as false). Empty leaves it to the skill.
 mode: ""
 skill: ""
+# Make tool results smaller as they enter the prompt, losing nothing.
+shrink: false
 # The percentage of new sessions to compact. The rest pass through, for comparison.
 ab: null
 # The percentage of sessions to follow in shadow mode, in which every request passes through.

@@ -69,7 +69,7 @@ With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough d
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	for _, name := range []string{
 		"upstream", "upstream-key", "upstream-key-file", "upstream-ca", "config", "mode", "skill", "skills-dir", "keep", "pin", "pin-tools",
-		"fold-after", "fold-model", "fold-timeout", "context-window", "prices", "recall", "recall-tokens", "max-observation",
+		"fold-after", "fold-model", "fold-timeout", "context-window", "prices", "recall", "recall-tokens", "max-observation", "shrink",
 	} {
 		flags.AddFlag(f.serve.Lookup(name))
 	}

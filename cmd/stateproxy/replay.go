@@ -71,6 +71,7 @@ Messages request body, an array of messages, or JSON Lines of either.`,
 	flags.IntVar(&options.FoldAfter, "fold-after", 16000, "fewest droppable `tokens` worth a fold")
 	flags.StringVar(&settings.Skill, "skill", "", "a skill's `name` or folder; join layers with + (default general)")
 	flags.StringSliceVar(&settings.SkillsDirs, "skills-dir", skillsDirsFromEnvironment(), "`folders` of skills to load")
+	flags.Var(config.OnOff(&options.Shrink), "shrink", "make tool results smaller as they enter the prompt, in step and auto")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
 }

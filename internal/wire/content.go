@@ -139,26 +139,29 @@ func AttachContent(message []byte, textType string, attached [][]byte) []byte {
 	return rawjson.Set(message, "content", rawjson.Array(append(parts, attached...)...))
 }
 
-// ReplaceContent puts text in place of all of content's text.
-func ReplaceContent(content []byte, text string) []byte {
+// ReplaceContent puts texts in place of all of content's text.
+func ReplaceContent(content []byte, texts ...string) []byte {
 	if !rawjson.IsArray(content) {
-		return rawjson.Quote(text)
+		return rawjson.Quote(texts[0])
 	}
-	// The last text part is the one that stays, as it may have a cache mark.
-	last := -1
-	for i, part := range slices.Collect(rawjson.Elements(content)) {
+	// The last text parts are those that stay, as they may have a cache mark.
+	next := len(texts)
+	for part := range rawjson.Elements(content) {
 		if IsText(part) {
-			last = i
+			next--
 		}
 	}
-	return rawjson.Map(content, func(i int, part []byte) []byte {
-		switch {
-		case i == last:
-			return rawjson.SetText(part, "text", text)
-		case IsText(part):
+	return rawjson.Map(content, func(_ int, part []byte) []byte {
+		if !IsText(part) {
+			return part
+		}
+		if next++; next <= 0 {
 			return nil
 		}
-		return part
+		if rawjson.Text(part, "text") == texts[next-1] {
+			return part
+		}
+		return rawjson.SetText(part, "text", texts[next-1])
 	})
 }
 

@@ -31,6 +31,9 @@ type Edit struct {
 	// Shortened maps the indexes of messages to the text shown for each of
 	// their Parts, which is empty for a part that stays.
 	Shortened map[int][]string
+	// Shrunk, if set, has an entry for each message. One that is not zero is sent
+	// in that message's place, and is already shortened.
+	Shrunk []compactor.Message
 	// Unsign are the exchanges, counting pinned ones, whose signed reasoning goes.
 	Unsign []int
 	// Extra messages follow the history.
@@ -41,7 +44,7 @@ type Edit struct {
 
 // Changes reports whether the edit changes anything.
 func (e Edit) Changes() bool {
-	return e.Cut > 0 || e.Notes != "" || e.Tools != nil || len(e.Fields)+len(e.Shortened)+len(e.Unsign)+len(e.Extra) > 0
+	return e.Cut > 0 || e.Notes != "" || e.Tools != nil || len(e.Fields)+len(e.Shortened)+len(e.Shrunk)+len(e.Unsign)+len(e.Extra) > 0
 }
 
 // Splice returns the body with the edit applied, in parts, most of which point
@@ -123,6 +126,9 @@ func (r *Request) rewriteHistory(e Edit) [][]byte {
 				if text != "" {
 					raw = r.Protocol.ReplaceText(raw, part, text)
 				}
+			}
+			if e.Shrunk != nil && e.Shrunk[start+i].Raw != nil {
+				raw = e.Shrunk[start+i].Raw
 			}
 			if unsign && m.Role == compactor.Assistant {
 				if raw = r.Protocol.Unsign(raw); raw == nil {

@@ -62,7 +62,8 @@ type Editor interface {
 	// Attach adds another message's Attachments to a user message.
 	Attach(message []byte, parts [][]byte) []byte
 	// ReplaceText replaces the text of one of the message's Parts, and keeps its images.
-	ReplaceText(message []byte, part int, text string) []byte
+	// Several texts replace its Passages, one each.
+	ReplaceText(message []byte, part int, texts ...string) []byte
 	// Restore puts patches back into the messages of one exchange.
 	Restore(exchange [][]byte, patches Patches, parameter string)
 	// Unsign removes signed reasoning from an assistant message, and returns

@@ -4,7 +4,7 @@
 {{- fail "no upstream: give your provider's base URL, as in --set upstream=https://api.openai.com/v1" -}}
 {{- end -}}
 {{- $instead := dict
-  "upstream" "upstream" "mode" "mode" "skill" "skill" "ab" "ab" "shadow" "shadow" "routes" "routes" "models" "models" "skills-dir" "skills or skillConfigMaps"
+  "upstream" "upstream" "mode" "mode" "skill" "skill" "shrink" "shrink" "ab" "ab" "shadow" "shadow" "routes" "routes" "models" "models" "skills-dir" "skills or skillConfigMaps"
   "listen" "service" "admin-listen" "networkPolicy.adminFrom" "store" "externalRedis.existingSecret"
   "upstream-key" "upstreamKey.existingSecret" "client-token" "existingSecret" "client-token-file" "existingSecret"
   "admin-token" "existingSecret" "admin-token-file" "existingSecret"
@@ -24,7 +24,7 @@
 {{- define "stateproxy.config" -}}
 {{- include "stateproxy.check" . -}}
 {{- $config := deepCopy (.Values.config | default dict) -}}
-{{- range $key := list "upstream" "mode" "skill" "routes" "models" -}}
+{{- range $key := list "upstream" "mode" "skill" "shrink" "routes" "models" -}}
 {{- with get $.Values $key }}{{ $_ := set $config $key . }}{{ end -}}
 {{- end -}}
 {{- /* 0 is a split too. */ -}}

@@ -174,7 +174,7 @@ func (p *Plan) rehearse(ctx context.Context, s *script, config proxy.Config) (er
 		}
 		for _, row := range rows {
 			switch {
-			case row.Kind != baseline.KindAgent || row.Layout.Cut == 0 || !s.awaitsReply(n):
+			case row.Kind != baseline.KindAgent || !showsLess(row) || !s.awaitsReply(n):
 			case !fits(s.tokens(n), p.model.KnownWindow()):
 				s.tooLong++
 			default:
@@ -196,6 +196,11 @@ func (p *Plan) rehearse(ctx context.Context, s *script, config proxy.Config) (er
 		}
 	}
 	return nil
+}
+
+// showsLess reports whether a call's prompt was cut, or had smaller results than the agent's.
+func showsLess(row baseline.Call) bool {
+	return row.Layout.Cut > 0 || row.Usage.Prompt < row.Baseline.Prompt
 }
 
 // fits leaves room for a reply, and for a tokenizer that is not ours. Ollama would drop the excess without an error.

@@ -19,7 +19,7 @@ type result struct {
 	foldFailures map[string]int
 	folds        Folds
 	recalls      int
-	// cutCalls counts the calls with a cut, which the points are a sample of.
+	// cutCalls counts the calls that show less, which the points are a sample of.
 	cutCalls, failedCalls int
 	// stalled counts the latest calls in a row that failed while they waited for a fold.
 	stalled int
@@ -53,7 +53,9 @@ func (r *result) book(rows []baseline.Call, prices baseline.Prices) {
 			r.stalled = 0
 			r.cost += row.Cost.Units + unrecorded
 			r.passThrough += row.BaselineCost.Units + unrecorded
-			r.cutCalls += min(row.Layout.Cut, 1)
+			if showsLess(row) {
+				r.cutCalls++
+			}
 		case writesState(string(row.Kind)):
 			r.cost += row.Cost.Units + unrecorded
 			r.bookFold(row)

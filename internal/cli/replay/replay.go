@@ -22,13 +22,14 @@ type Options struct {
 	// Prices, if nil, go by each run's model.
 	Prices          *baseline.Prices
 	Keep, FoldAfter int
+	Shrink          bool
 	// Skill names one of Skills. They default to general and the bundled ones.
 	Skill  string
 	Skills *skills.Library
 }
 
 func (o Options) route() proxy.Route {
-	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter, Skill: o.Skill}
+	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter, Skill: o.Skill, Shrink: o.Shrink}
 }
 
 // The policies, in the order in which they are shown.

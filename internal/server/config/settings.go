@@ -113,9 +113,10 @@ func (r *Route) flags() *pflag.FlagSet {
 	f.Float64Var(&r.ShadowBudget, "shadow-budget", cmp.Or(r.ShadowBudget, 10), "dollars that --shadow may spend in a UTC day")
 	f.Var(optionalInt{&r.AB}, "ab", "percentage of new sessions to compact; the rest pass through, for comparison")
 	f.StringVar(&r.Experiment, "experiment", r.Experiment, "`name` of the experiment that --ab runs")
-	f.Var(offValue{&r.NoRecall}, "recall", "whether the model may ask for cut text")
+	f.Var(switchValue{value: &r.NoRecall, inverted: true}, "recall", "whether the model may ask for cut text")
 	f.IntVar(&r.RecallTokens, "recall-tokens", r.RecallTokens, "most `tokens` in the answer to one recall")
 	f.IntVar(&r.MaxObservation, "max-observation", r.MaxObservation, "show only head and tail of a result above this many `tokens`")
+	f.Var(OnOff(&r.Shrink), "shrink", "make tool results smaller as they enter the prompt, losing nothing")
 	f.StringVar(&r.UpstreamKey, "upstream-key", r.UpstreamKey, "the provider's `key`, if agents are not to hold it")
 	f.StringVar(&r.UpstreamKeyFile, "upstream-key-file", r.UpstreamKeyFile, "`file` that holds the provider's key")
 	return f

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
 
 	"github.com/stateproxy/stateproxy/baseline"
 )
@@ -51,22 +52,30 @@ func (v optionalInt) Set(text string) error {
 	return nil
 }
 
-// offValue is a switch that is stored as "is off".
-type offValue struct{ off *bool }
+// switchValue is on or off. With inverted, it is stored as "is off".
+type switchValue struct {
+	value    *bool
+	inverted bool
+}
 
-func (offValue) Type() string { return "on|off" }
+// OnOff is a flag that takes on or off.
+func OnOff(on *bool) pflag.Value { return switchValue{value: on} }
 
-func (v offValue) String() string {
-	if *v.off {
+func (switchValue) Type() string { return "on|off" }
+
+func (v switchValue) String() string {
+	if *v.value == v.inverted {
 		return "off"
 	}
 	return "on"
 }
 
-func (v offValue) Set(text string) error {
-	if *v.off = text == "off" || text == "false"; !*v.off && text != "on" && text != "true" {
+func (v switchValue) Set(text string) error {
+	on := text == "on" || text == "true"
+	if !on && text != "off" && text != "false" {
 		return errors.New("use on or off")
 	}
+	*v.value = on != v.inverted
 	return nil
 }
 

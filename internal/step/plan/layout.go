@@ -40,11 +40,11 @@ func (d drafter) layOut(cut int, wantPatch bool) Plan {
 	if wantPatch && (d.in.CanRecall() || !slices.ContainsFunc(plan.Hidden.Shortened, uncovered)) {
 		plan = d.offerInline(plan)
 	}
-	switch {
 	// A skill that was asked for has instructions that cannot wait for the first fold.
-	case cut > 0 || plan.Inline || d.in.Skill.Name != "general" && d.in.View == "":
+	if cut > 0 || plan.Inline || d.in.Skill.Name != "general" && d.in.View == "" {
 		plan = d.sizeLasting(d.addNotes(plan))
-	case len(plan.Hidden.Shortened) == 0:
+	}
+	if plan = d.shrinkResults(plan); !plan.Edit.Changes() {
 		return d.passThrough(ReasonShort)
 	}
 	plan.Recall = d.in.CanRecall() && (plan.Hidden.Cut > 0 || len(plan.Hidden.Shortened) > 0)
@@ -130,7 +130,7 @@ func (d drafter) invalidReasoning(plan Plan) (exchanges []int) {
 	signed := func(m compactor.Message) bool { return m.Signed }
 	for n := 1 - r.Pinned(); n <= r.Len(); n++ {
 		position := n + r.Pinned()
-		invalid := plan.Frame != p.Frame || position < p.FrameFrom || slices.Contains(p.Unbound, position)
+		invalid := !plan.Continues(p) || position < p.FrameFrom || slices.Contains(p.Unbound, position)
 		if invalid && plan.showsReply(n) && slices.ContainsFunc(r.Exchange(n), signed) {
 			exchanges = append(exchanges, position)
 		}

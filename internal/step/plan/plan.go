@@ -9,6 +9,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
+	"github.com/stateproxy/stateproxy/internal/step/shrink"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/skills"
 )
@@ -48,6 +49,8 @@ type Input struct {
 	NoRecall                                           bool
 
 	Notes NotesCache
+	// Shrink is nil unless results are to be shrunk.
+	Shrink *shrink.Cache
 }
 
 // Attempt is one call for the agent's answer, with what led to it.
@@ -103,6 +106,9 @@ type Plan struct {
 	cut int
 	// added is the size of all that was added, less all that was left out.
 	added int
+	// shrunk is the style of the shrunk results, if any. With newlyShrunk, all are in the newest exchange.
+	shrunk      string
+	newlyShrunk bool
 }
 
 // Tokens is the size of the planned prompt.

@@ -38,6 +38,8 @@ type Progress struct {
 	Frame     string `json:"frame,omitzero"`
 	FrameFrom int    `json:"frame_from,omitzero"`
 	Unbound   []int  `json:"unbound,omitempty"`
+	// Shrunk is the style of the last prompt's shrunk results, if it had any.
+	Shrunk string `json:"shrunk,omitzero"`
 
 	// Budgeted is the window that the budgets in the prompt were derived from.
 	Budgeted compactor.Window `json:"budgeted,omitzero"`

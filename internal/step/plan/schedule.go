@@ -34,7 +34,7 @@ func (a Attempt) FoldMiss(in *Input) float64 {
 
 // Quote prices a fold of the planned prompt.
 func (a Attempt) Quote(in *Input, prices tariff.Tariff) compactor.Quote {
-	return a.At.Progress.Account.Quote(&in.Request.Conversation, a.standing(in, prices))
+	return a.At.Progress.Account.Quote(a.Plan.billed(in), a.standing(in, prices))
 }
 
 // Schedule books this request's rent, and a fold too if one is due, which the
@@ -45,7 +45,7 @@ func Schedule(in *Input, a Attempt, prices tariff.Tariff, ending bool) (at Posit
 		return a.At, false
 	}
 	p, n, standing := &a.At.Progress, in.Request.Len(), a.standing(in, prices)
-	p.Account.Charge(&in.Request.Conversation, standing)
+	p.Account.Charge(a.Plan.billed(in), standing)
 	if a.At.Pending != "" || ending || in.Request.MidTurn || n < p.RetryAt || a.At.State.Watermark >= n {
 		return a.At, false
 	}

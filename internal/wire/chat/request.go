@@ -143,8 +143,8 @@ func (Protocol) Attach(message []byte, parts [][]byte) []byte {
 }
 
 // ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(message []byte, _ int, text string) []byte {
-	return rawjson.Set(message, "content", wire.ReplaceContent(rawjson.Get(message, "content"), text))
+func (Protocol) ReplaceText(message []byte, _ int, texts ...string) []byte {
+	return rawjson.Set(message, "content", wire.ReplaceContent(rawjson.Get(message, "content"), texts...))
 }
 
 // Restore implements wire.Protocol.

@@ -38,9 +38,9 @@ func mapBlocks(message []byte, kind string, change func(n int, block []byte) []b
 }
 
 // ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(message []byte, part int, text string) []byte {
+func (Protocol) ReplaceText(message []byte, part int, texts ...string) []byte {
 	replace := func(holder []byte) []byte {
-		return rawjson.Set(holder, "content", wire.ReplaceContent(rawjson.Get(holder, "content"), text))
+		return rawjson.Set(holder, "content", wire.ReplaceContent(rawjson.Get(holder, "content"), texts...))
 	}
 	if !hasBlock(message, "tool_result") {
 		return replace(message)

@@ -188,7 +188,7 @@ func (Protocol) Attach(message []byte, parts [][]byte) []byte {
 }
 
 // ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(item []byte, _ int, text string) []byte {
+func (Protocol) ReplaceText(item []byte, _ int, texts ...string) []byte {
 	field := "content"
 	switch itemType(item) {
 	case "message":
@@ -197,7 +197,7 @@ func (Protocol) ReplaceText(item []byte, _ int, text string) []byte {
 	default:
 		field = "output"
 	}
-	return rawjson.Set(item, field, wire.ReplaceContent(rawjson.Get(item, field), text))
+	return rawjson.Set(item, field, wire.ReplaceContent(rawjson.Get(item, field), texts...))
 }
 
 // Restore implements wire.Protocol.

@@ -1,0 +1,170 @@
+package shrink
+
+import (
+	"hash/maphash"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	// leastRun, in bytes, is about twice the size of a reference.
+	leastRun = 240
+	// A reference quotes up to mostQuoted bytes of a line. One that is shorter
+	// than leastAnchor is too common for a reader to find.
+	mostQuoted, leastAnchor = 48, 10
+)
+
+// seed differs between processes. That changes no result: hashes are only compared.
+var seed = maphash.MakeSeed()
+
+// seenLine stands for a line that the prompt shows in full. The zero value
+// ends a run, where a text ends or a reference stands.
+type seenLine struct{ text, anchor uint64 }
+
+// seenLines are the lines that can be referred to. A reference names the first
+// line with its anchor, and covers only lines that are shown in full, so a
+// reader never has to follow a second one.
+type seenLines struct {
+	lines []seenLine
+	// first maps an anchor to its first place in lines.
+	first map[uint64]int32
+}
+
+// quote is how a reference names a line.
+func quote(line string) string {
+	line = strings.TrimSpace(line)
+	end := strings.IndexAny(line[:min(len(line), mostQuoted)], "`\r")
+	if end < 0 && len(line) <= mostQuoted {
+		return line
+	}
+	if end < 0 {
+		for end = mostQuoted; end > 0 && !utf8.RuneStart(line[end]); {
+			end--
+		}
+	}
+	return line[:end] + "…"
+}
+
+func hashLine(line string) seenLine {
+	hashed := seenLine{text: maphash.String(seed, line) | 1}
+	if anchor := quote(line); len(anchor) >= leastAnchor {
+		hashed.anchor = maphash.String(seed, anchor) | 1
+	}
+	return hashed
+}
+
+func (s *seenLines) add(line seenLine) {
+	if _, known := s.first[line.anchor]; !known && line.anchor != 0 {
+		if s.first == nil {
+			s.first = map[uint64]int32{}
+		}
+		s.first[line.anchor] = int32(len(s.lines))
+	}
+	s.lines = append(s.lines, line)
+}
+
+// addAll takes in a text that is shown whole.
+func (s *seenLines) addAll(text string) {
+	for line := range strings.SplitSeq(text, "\n") {
+		s.add(hashLine(line))
+	}
+	s.add(seenLine{})
+}
+
+// truncate forgets all but the first n lines.
+func (s *seenLines) truncate(n int) {
+	for _, line := range s.lines[n:] {
+		if int(s.first[line.anchor]) >= n {
+			delete(s.first, line.anchor)
+		}
+	}
+	s.lines = s.lines[:n]
+}
+
+func split(text string) (lines []string, hashed []seenLine) {
+	lines = strings.Split(text, "\n")
+	hashed = make([]seenLine, len(lines))
+	for i, line := range lines {
+		hashed[i] = hashLine(line)
+	}
+	return lines, hashed
+}
+
+// referWhole replaces a text that was seen before in one piece, but for a
+// caption and an ending. A file that has changed is thus shown anew.
+func (s *seenLines) referWhole(text string) string {
+	const captionLines = 3
+	lines, hashed := split(text)
+	for i := range min(captionLines+1, len(lines)) {
+		n := s.earlierRun(lines[i:], hashed[i:])
+		if n == 0 || !isEnding(lines[i+n:]) {
+			continue
+		}
+		s.addAll(strings.Join(lines[:i], "\n"))
+		s.addAll(strings.Join(lines[i+n:], "\n"))
+		return strings.Join(slices.Replace(lines, i, i+n, repeatMark(n, quote(lines[i]), quote(lines[i+n-1]))), "\n")
+	}
+	s.addAll(text)
+	return text
+}
+
+// isEnding is true of nothing, and of a remark that the agent adds to what it read.
+func isEnding(lines []string) bool {
+	rest := strings.TrimSpace(strings.Join(lines, "\n"))
+	return rest == "" || strings.HasPrefix(rest, "<system-reminder>")
+}
+
+// refer replaces the runs of text that were seen before, and takes in the rest.
+func (s *seenLines) refer(text string) string {
+	lines, hashed := split(text)
+	shown := make([]string, 0, len(lines))
+	for i := 0; i < len(lines); {
+		if n := s.earlierRun(lines[i:], hashed[i:]); n > 0 {
+			shown = append(shown, repeatMark(n, quote(lines[i]), quote(lines[i+n-1])))
+			s.add(seenLine{})
+			i += n
+			continue
+		}
+		shown = append(shown, lines[i])
+		s.add(hashed[i])
+		if n := echoes(lines[i:]); n > 0 {
+			shown = append(shown, againMark(n))
+			s.add(seenLine{})
+			i += n
+		}
+		i++
+	}
+	s.add(seenLine{})
+	return strings.Join(shown, "\n")
+}
+
+// earlierRun is how many of the opening lines a reference can stand for, or 0 if too few.
+func (s *seenLines) earlierRun(lines []string, hashed []seenLine) (run int) {
+	start, known := s.first[hashed[0].anchor]
+	if !known {
+		return 0
+	}
+	earlier, size := s.lines[start:], 0
+	for n := 0; n < min(len(lines), len(earlier)) && earlier[n] == hashed[n]; n++ {
+		// The last line is quoted, so it may not be blank.
+		if text := strings.TrimSpace(lines[n]); text != "" {
+			if size += len(text) + 1; size >= leastRun {
+				run = n + 1
+			}
+		}
+	}
+	return run
+}
+
+// echoes is how often the first line follows itself, or 0 if that is not worth a mark.
+func echoes(lines []string) (times int) {
+	size := len(strings.TrimSpace(lines[0]))
+	for size > 0 && times+1 < len(lines) && lines[times+1] == lines[0] {
+		times++
+	}
+	if times < 2 || times*size < leastRun/2 {
+		return 0
+	}
+	return times
+}
