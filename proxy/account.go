@@ -25,7 +25,7 @@ func (s *scene) agentRow(a plan.Attempt) baseline.Call {
 	row.Status, row.Reason, row.Capture = s.out.Status(), string(plan.Explain(s.input, a)), s.capture
 	row.Layout = baseline.Layout{
 		Exchanges: n, Cut: cut, Watermark: a.At.State.Watermark, ProcedureTokens: r.ProcedureTokens(),
-		NotesTokens: a.Plan.Notes, KeptTokens: r.Tokens(cut, n) + a.Plan.Lasting, CutTokens: r.Tokens(0, cut) - a.Plan.Lasting,
+		NotesTokens: a.Plan.Notes, KeptTokens: max(0, r.Tokens(cut, n)+a.Plan.Lasting-a.Plan.Spared), CutTokens: r.Tokens(0, cut) - a.Plan.Lasting,
 	}
 	row.ColdStart = s.found.Parent == nil && s.input.History.Chain.Len() > 0 && !r.ServerHoldsHistory() && s.input.View == ""
 	// The same test in both arms, so that it selects like with like.

@@ -100,6 +100,8 @@ type Plan struct {
 	Notes, Steady, Detour int
 	// Lasting is the size of what stays of the cut exchanges.
 	Lasting int
+	// Spared is what shrinking takes off the results.
+	Spared int
 
 	request *wire.Request
 	// cut is where the history is cut, though the paper's form then hides one more action.

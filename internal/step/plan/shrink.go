@@ -20,7 +20,7 @@ func (d drafter) shrinkResults(plan Plan) Plan {
 	if shrunk.Changed == nil {
 		return plan
 	}
-	plan.Edit.Shrunk, plan.added = shrunk.Messages, plan.added-shrunk.Spared
+	plan.Edit.Shrunk, plan.Spared, plan.added = shrunk.Messages, shrunk.Spared, plan.added-shrunk.Spared
 	plan.shrunk, plan.newlyShrunk = shrunk.Style, r.Len() > 0 && shrunk.Changed[0] >= r.End(r.Len()-1)
 	if in.CanRecall() {
 		plan.Hidden.Shortened = slices.Concat(plan.Hidden.Shortened, shrunk.Changed)

@@ -34,21 +34,19 @@ type seenLines struct {
 // quote is how a reference names a line.
 func quote(line string) string {
 	line = strings.TrimSpace(line)
-	end := strings.IndexAny(line[:min(len(line), mostQuoted)], "`\r")
-	if end < 0 && len(line) <= mostQuoted {
+	if len(line) <= mostQuoted {
 		return line
 	}
-	if end < 0 {
-		for end = mostQuoted; end > 0 && !utf8.RuneStart(line[end]); {
-			end--
-		}
+	end := mostQuoted
+	for end > 0 && !utf8.RuneStart(line[end]) {
+		end--
 	}
 	return line[:end] + "…"
 }
 
 func hashLine(line string) seenLine {
 	hashed := seenLine{text: maphash.String(seed, line) | 1}
-	if anchor := quote(line); len(anchor) >= leastAnchor {
+	if anchor := quote(line); len(anchor) >= leastAnchor && !strings.Contains(anchor, "»") {
 		hashed.anchor = maphash.String(seed, anchor) | 1
 	}
 	return hashed

@@ -161,8 +161,14 @@ func (e *encoder) encode(p Prompt, m compactor.Message, from source) entry {
 
 // shrinkText returns what to show for a text. marked is set where more than white space has gone.
 func (e *encoder) shrinkText(text string, kind kind) (shown string, marked bool) {
+	clean := text
+	if kind == output {
+		clean = cleanTerminal(text)
+	}
 	switch {
-	case hasLookalike(text):
+	// Colours may hide a lookalike, or break one up.
+	case hasLookalike(text) || hasLookalike(clean):
+		e.seen.addAll(text)
 		return verbatimMark + text, false
 	// This may stand for half a surrogate pair, which could not be written back.
 	case strings.ContainsRune(text, utf8.RuneError):
@@ -170,18 +176,10 @@ func (e *encoder) shrinkText(text string, kind kind) (shown string, marked bool)
 		return text, false
 	case kind == file:
 		shown = e.seen.referWhole(text)
-		return shown, shown != text
+	case kind == observation:
+		shown = e.seen.refer(text)
+	default:
+		shown = e.seen.refer(compactJSON(clean))
 	}
-	shown = text
-	if kind == output {
-		shown = cleanTerminal(text)
-		// Without its colours, text may turn out to look like a mark.
-		if hasLookalike(shown) {
-			return verbatimMark + text, false
-		}
-		marked = shown != text
-		shown = compactJSON(shown)
-	}
-	shown = e.seen.refer(shown)
-	return shown, marked || hasLookalike(shown)
+	return shown, clean != text || hasLookalike(shown)
 }
