@@ -41,6 +41,10 @@ type Call struct {
 	Kind    Kind      `json:"kind"`
 	Route   string    `json:"route,omitzero"`
 	Model   string    `json:"model,omitzero"`
+	// Serves, on a fold or a repair, is the agent's model, which Model need not be.
+	Serves string `json:"serves,omitzero"`
+	// Run is a digest of the token of the 'stateproxy run' that relayed the request.
+	Run string `json:"run,omitzero"`
 	// Protocol is the API that was spoken: chat, responses or messages.
 	Protocol string `json:"protocol,omitzero"`
 	Skill    string `json:"skill,omitzero"`
@@ -82,6 +86,8 @@ type Call struct {
 
 	// ColdStart is set where a request had history but no checkpoint matched.
 	ColdStart bool `json:"cold_start,omitzero"`
+	// Reused is set where the history was cut with a Σ that was paid for elsewhere.
+	Reused bool `json:"reused,omitzero"`
 	// Long is set once the whole history is past the fold threshold, in any mode.
 	Long bool `json:"long,omitzero"`
 	// Repeated is set where the newest exchange repeats an earlier action and

@@ -70,7 +70,8 @@ type Overview struct {
 	Groups   []Group `json:"groups"`
 }
 
-// Group holds the totals of one model on one route. Callers choose model
+// Group holds the totals of one model on one route, with the folds that served
+// it, whichever model made them. Callers choose model
 // names, so past 200 groups new ones are counted under OtherGroup.
 type Group struct {
 	Route  string `json:"route"`

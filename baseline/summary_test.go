@@ -74,8 +74,8 @@ func TestSavings(t *testing.T) {
 			[]Call{priced, {Kind: KindFold, Cost: Cost{500, 500}, InputUSD: 2000, Usage: Usage{Prompt: 7}}},
 			Savings{SentTokens: 7, Tokens: -7, Share: Range{-0.5, -0.5}, USD: &Range{-0.5, -0.5}},
 		},
-		"dollars leave out unpriced calls": {
-			[]Call{priced, with(func(c *Call) { c.Cost = c.BaselineCost })}, Savings{Share: Range{0.25, 0.25}, USD: &Range{0.5, 0.5}},
+		"share and dollars leave out unpriced calls": {
+			[]Call{priced, with(func(c *Call) { c.Cost = c.BaselineCost })}, Savings{Share: Range{0.5, 0.5}, USD: &Range{0.5, 0.5}},
 		},
 		"unknown caching gives a range": {[]Call{with(func(c *Call) { c.BaselineCost = Cost{400, 2000} })}, Savings{Share: Range{-0.25, 0.75}}},
 		"mode off projects": {

@@ -19,6 +19,13 @@ type Totals struct {
 	// Doubtful counts folds that changed nothing or deleted most of Σ, and stood when challenged.
 	Doubtful int64 `json:"doubtful,omitzero"`
 
+	// SameModel counts the folds and repairs known to be by the agent's own model,
+	// and OtherUnpriced those by another model that has no price.
+	SameModel     int64 `json:"same_model,omitzero"`
+	OtherUnpriced int64 `json:"other_unpriced,omitzero"`
+	// Reused counts the steps that were cut with a Σ that was paid for elsewhere.
+	Reused int64 `json:"reused,omitzero"`
+
 	// These count steps, and LatencyMS sums what the agent waited.
 	Errors     int64   `json:"errors,omitzero"`
 	ColdStarts int64   `json:"cold_starts,omitzero"`
@@ -69,7 +76,11 @@ func (t *Totals) Count(c *Call) {
 	t.Doubtful += one(c.Change != nil && c.Change.Doubt != "")
 	t.Estimated += one(c.Estimated)
 	t.CachingUnknown += one(c.CachingUnknown)
-	t.Unpriced += one(c.InputUSD == 0 && (c.Cost != Cost{} || c.BaselineCost != Cost{}))
+	unpriced := c.InputUSD == 0 && (c.Cost != Cost{} || c.BaselineCost != Cost{})
+	t.Unpriced += one(unpriced)
+	t.SameModel += one(c.Serves != "" && c.Serves == c.Model)
+	t.OtherUnpriced += one(c.Serves != "" && c.Serves != c.Model && unpriced)
+	t.Reused += one(c.Reused)
 	sumUsage(&t.Usage, c.Usage)
 	sumCost(&t.Cost, c.Cost)
 	sumDollars(&t.USD, inDollars(c.Cost, c.InputUSD))
@@ -127,6 +138,9 @@ func (t *Totals) Add(other *Totals) {
 	t.Estimated += other.Estimated
 	t.CachingUnknown += other.CachingUnknown
 	t.Unpriced += other.Unpriced
+	t.SameModel += other.SameModel
+	t.OtherUnpriced += other.OtherUnpriced
+	t.Reused += other.Reused
 	sumUsage(&t.Usage, other.Usage)
 	sumUsage(&t.Baseline, other.Baseline)
 	sumCost(&t.Cost, other.Cost)
@@ -151,11 +165,13 @@ type Savings struct {
 	SentTokens        int64 `json:"sent_tokens"`
 	PassthroughTokens int64 `json:"passthrough_tokens"`
 	Tokens            int64 `json:"tokens"`
-	// Share is the part of the bill that was saved, 1 being all of it. It is
-	// by dollars if every call has a price, and otherwise by input-token units.
+	// Share is the part of the bill that was saved, 1 being all of it. It covers
+	// the same calls as USD, and is by input-token units only if none has a price.
 	Share Range `json:"share"`
 	// USD covers the calls that have a price, and is nil if none has.
 	USD *Range `json:"usd,omitzero"`
+	// Withheld, if set, is why no saving can be given. Share is then zero and USD nil.
+	Withheld string `json:"withheld,omitzero"`
 	// ProjectedShare is what auto would have saved of the steps in mode off.
 	ProjectedShare *Range `json:"projected_share,omitzero"`
 }
@@ -165,14 +181,18 @@ func (t *Totals) Savings() Savings {
 	s := Savings{
 		SentTokens:        t.Usage.Prompt + t.Usage.Output,
 		PassthroughTokens: t.Baseline.Prompt + t.Baseline.Output,
-		Share:             savedShare(t.Cost, t.BaselineCost),
 	}
 	s.Tokens = s.PassthroughTokens - s.SentTokens
-	if t.USD != (Dollars{}) || t.BaselineUSD != (Dollars{}) {
-		s.USD = new(rangeOf(t.BaselineUSD.Amount-t.USD.Amount, t.BaselineUSD.AmountNoCache-t.USD.AmountNoCache))
-		if t.Unpriced == 0 {
-			s.Share = savedShare(Cost{t.USD.Amount, t.USD.AmountNoCache}, Cost{t.BaselineUSD.Amount, t.BaselineUSD.AmountNoCache})
-		}
+	paid, otherwise := t.Cost, t.BaselineCost
+	if t.hasDollars() {
+		paid, otherwise = Cost{t.USD.Amount, t.USD.AmountNoCache}, Cost{t.BaselineUSD.Amount, t.BaselineUSD.AmountNoCache}
+	}
+	s.Withheld = t.whyNoSaving(paid, otherwise)
+	if s.Withheld == "" {
+		s.Share = savedShare(paid, otherwise)
+	}
+	if s.Withheld == "" && t.hasDollars() {
+		s.USD = new(rangeOf(otherwise.Units-paid.Units, otherwise.UnitsNoCache-paid.UnitsNoCache))
 	}
 	if t.ProjectedFrom != (Cost{}) {
 		s.ProjectedShare = new(savedShare(t.Projected, t.ProjectedFrom))
@@ -180,12 +200,28 @@ func (t *Totals) Savings() Savings {
 	return s
 }
 
+func (t *Totals) hasDollars() bool { return t.USD != Dollars{} || t.BaselineUSD != Dollars{} }
+
+// whyNoSaving is empty if paid and otherwise can be compared. Leaving out unpriced
+// calls is sound only where that parts no fold from the steps that it made cheaper.
+func (t *Totals) whyNoSaving(paid, otherwise Cost) string {
+	switch {
+	case t.OtherUnpriced > 0:
+		return "the fold model has no known price; set one under models in the config file"
+	case t.Unpriced > 0 && t.hasDollars() && t.Folds+t.Repairs > t.SameModel:
+		return "folds and the steps that they served may not both have a price; set the missing ones under models in the config file"
+	case otherwise == Cost{} && paid != Cost{}:
+		return "there are only calls of the proxy's own, and no step to compare them with"
+	}
+	return ""
+}
+
 func savedShare(paid, otherwise Cost) Range {
 	share := func(paid, otherwise float64) float64 {
 		if otherwise == 0 {
 			return 0
 		}
-		return 1 - paid/otherwise
+		return (otherwise - paid) / otherwise
 	}
 	return rangeOf(share(paid.Units, otherwise.Units), share(paid.UnitsNoCache, otherwise.UnitsNoCache))
 }

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/internal/step/ledger"
 	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/step/patch"
@@ -28,6 +29,7 @@ func (s *scene) agentRow(a plan.Attempt) baseline.Call {
 		NotesTokens: a.Plan.Notes, KeptTokens: max(0, r.Tokens(cut, n)+a.Plan.Lasting-a.Plan.Spared), CutTokens: r.Tokens(0, cut) - a.Plan.Lasting,
 	}
 	row.ColdStart = s.found.Parent == nil && s.input.History.Chain.Len() > 0 && !r.ServerHoldsHistory() && s.input.View == ""
+	row.Reused = cut > 0 && s.input.Mode == plan.Auto && !s.input.Skill.Derived() && patch.Inherited(a.At.State, row.Session)
 	// The same test in both arms, so that it selects like with like.
 	row.Long = r.Tokens(0, n-s.input.Keep) >= s.input.FoldAfter
 	row.Repeated, row.LoopGuard = s.input.Repeats > 0, a.At.Progress.Guard.Level
@@ -64,6 +66,12 @@ func (s *scene) caching(reported wire.Usage) provider.Caching {
 func (s *scene) release(ctx context.Context, got answer, row baseline.Call) {
 	if row.Failed {
 		row.Change = nil
+	}
+	if change := row.Change; change != nil && change.Outcome == baseline.PatchRejected && (change.Fault == contract.FaultReducer || change.Carrier == patch.ByRuntime) {
+		s.warn("reducer "+row.Skill, "the history stays in the prompt", "session", row.Session, "error", patch.ReducerError(change))
+		if got.attempt.Plan.HidesNothing() {
+			row.Reason = string(plan.ReasonReducerFailed)
+		}
 	}
 	row.LatencyMS = ledger.MillisecondsSince(s.start)
 	s.book.Record(got.span, row)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stateproxy/stateproxy/internal/step/chain"
 	"github.com/stateproxy/stateproxy/internal/step/downstream"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
@@ -35,6 +36,8 @@ type caller struct {
 	naming
 	tenant  string
 	secrets []string
+	// run marks the rows of a request that 'stateproxy run' relayed.
+	run string
 	// keyVendor issued the caller's key, if the key shows it.
 	keyVendor *provider.Vendor
 
@@ -77,6 +80,7 @@ func (p *Proxy) identify(r *http.Request, called wire.Protocol) (*caller, *wire.
 			c.keyVendor = vendor
 		}
 	}
+	c.run = chain.Mark(r.Header.Get(chain.HeaderRun))
 	c.askedSkill = cmp.Or(r.Header.Get(headerSkill), settings["skill"])
 	c.askedMode = Mode(cmp.Or(r.Header.Get(headerMode), settings["mode"]))
 	if err := c.askedMode.check(); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/step/body"
+	"github.com/stateproxy/stateproxy/internal/step/chain"
 	"github.com/stateproxy/stateproxy/internal/step/downstream"
 	"github.com/stateproxy/stateproxy/internal/step/genai"
 	"github.com/stateproxy/stateproxy/internal/step/ledger"
@@ -24,6 +25,10 @@ import (
 )
 
 func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
+	if strings.HasSuffix(r.URL.Path, chain.Path) {
+		p.serveRun(w, r)
+		return
+	}
 	protocol, side := protocols.ForCall(r.URL.Path)
 	if problem := p.dispatch(w, r, protocol, side); problem != nil {
 		p.log.Warn("refused a request: "+problem.Code, "status", problem.Status, "detail", problem.Message)
@@ -76,6 +81,8 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	switch {
 	case fault != nil:
 		return fault
+	case p.leavesToAnother(r, c):
+		p.handOn(w, r, c, sent)
 	case err != nil:
 		p.forwardUnread(w, r, c, sent, side)
 	default:
@@ -135,7 +142,7 @@ func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller,
 	const why = plan.ReasonUnreadable
 	row := baseline.Call{
 		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Parent: c.parent, Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
-		Protocol: c.endpoint.Name(), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true,
+		Protocol: c.endpoint.Name(), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true, Run: c.run,
 	}
 	w.Header().Set(headerSession, row.Session)
 	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil
@@ -168,6 +175,9 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why p
 			}
 		},
 		ModifyResponse: func(response *http.Response) error {
+			if response.Header.Get(downstream.HeaderAction) != "" && why == plan.ReasonChained {
+				w.Header().Del(downstream.HeaderAction) // the proxy that did the work speaks for both
+			}
 			answered(response.StatusCode)
 			return nil
 		},

@@ -52,6 +52,7 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 	s.book.Common = baseline.Call{
 		Session: id, Parent: c.parent, Arm: arm, Route: route.name, Model: model, Protocol: request.Protocol.Name(), Skill: c.skill.Name, Mode: string(mode),
 	}
+	s.book.Common.Run = c.run
 	s.enrol()
 	if traceID.IsValid() {
 		s.book.Common.TraceID = traceID.String()

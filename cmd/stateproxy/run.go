@@ -31,6 +31,12 @@ func runCommand() *cobra.Command {
 			if len(args) == 0 {
 				return errors.New("name the agent to run, as in: stateproxy run -- python agent.py")
 			}
+			if flags.Changed("mode") {
+				options.Mode = flags.Lookup("mode").Value.String()
+			}
+			if flags.Changed("skill") {
+				options.Skill = flags.Lookup("skill").Value.String()
+			}
 			if err := loadRunSettings(settings, flags); err != nil {
 				return err
 			}

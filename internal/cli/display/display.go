@@ -29,10 +29,10 @@ func Text(text string) string {
 	return safe.String()
 }
 
-// JSON writes value indented. Raw parts keep their key order, numbers and
+// JSON writes value indented, with the keys of maps sorted. Raw parts keep their key order, numbers and
 // lone surrogates.
 func JSON(w io.Writer, value any) error {
-	encoded, err := books.Encode(value)
+	encoded, err := books.EncodeSorted(value)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,6 +19,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/cli/report"
 	"github.com/stateproxy/stateproxy/internal/server"
 	"github.com/stateproxy/stateproxy/internal/server/config"
+	"github.com/stateproxy/stateproxy/internal/step/chain"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
 	"github.com/stateproxy/stateproxy/proxy"
 )
@@ -30,6 +30,8 @@ type Options struct {
 	Provider string
 	// LogFile defaults to a new file in the user's state folder.
 	LogFile string
+	// Mode and Skill are those of the command line, which a running proxy is asked for too.
+	Mode, Skill string
 }
 
 // Result is what became of a run.
@@ -41,6 +43,8 @@ type Result struct {
 	Log      string           `json:"log"`
 	Warnings []string         `json:"warnings"`
 	Uncut    []Uncut          `json:"uncut"`
+	// Joined has the hosts of the running proxies that did the work.
+	Joined []string `json:"joined,omitempty"`
 }
 
 // Uncut counts the steps that passed through for one reason.
@@ -73,8 +77,12 @@ func Run(ctx context.Context, settings *config.Settings, options Options, agent 
 	}
 	defer os.RemoveAll(scratch)
 
-	seen := tally{sessions: map[string]string{}}
-	s, err := server.Start(settings, log, seen.watch)
+	var seen tally
+	joiner := newJoiner(options)
+	s, err := server.Start(settings, log, func(c *proxy.Config) {
+		seen.watch(c)
+		joiner.install(c)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +111,9 @@ func Run(ctx context.Context, settings *config.Settings, options Options, agent 
 		log.Warn("stopped with work unfinished", "error", err)
 	}
 	result.Sessions, result.Totals = seen.read()
-	if result.Savings = result.Totals.Savings(); result.Totals.Steps == 0 {
+	joiner.finish(ctx, result)
+	result.Savings = result.Totals.Savings()
+	if result.Totals.Steps == 0 && len(result.Joined) == 0 {
 		result.Warnings = append(result.Warnings, "no model request reached the proxy. "+whyUnreached(programName(agent)))
 	}
 	result.Uncut = uncutSteps(result.Totals.Passthrough)
@@ -143,12 +153,10 @@ func recordOutcome(ctx context.Context, s *server.Server, seen *tally, success b
 	return err
 }
 
-// tally counts this run's calls alone. The ledger has a resumed session's earlier ones too.
+// tally counts the private proxy's calls.
 type tally struct {
-	mu sync.Mutex
-	// sessions has each session's parent, or "".
-	sessions map[string]string
-	totals   baseline.Totals
+	mu    sync.Mutex
+	calls chain.Tally
 }
 
 func (t *tally) watch(c *proxy.Config) {
@@ -159,28 +167,21 @@ func (t *tally) watch(c *proxy.Config) {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.sessions[call.Session] = call.Parent
-		t.totals.Count(&call)
+		t.calls.Count(call)
 	}
 }
 
 func (t *tally) read() (sessions []string, totals baseline.Totals) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	totals.Add(&t.totals)
-	return slices.Sorted(maps.Keys(t.sessions)), totals
+	summary := t.calls.Summary()
+	return summary.Sessions, summary.Totals
 }
 
-// tasks leaves out subagents, or an experiment would count one exit code several times.
-func (t *tally) tasks() (sessions []string) {
+func (t *tally) tasks() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for id, parent := range t.sessions {
-		if _, seen := t.sessions[parent]; !seen {
-			sessions = append(sessions, id)
-		}
-	}
-	return sessions
+	return t.calls.Tasks()
 }
 
 // Write prints the result for a person.
@@ -200,6 +201,9 @@ func (r *Result) Write(w io.Writer) error {
 	rows := append([][]string{{"stateproxy", sessions}}, report.TotalsRows(&r.Totals)...)
 	for _, uncut := range r.Uncut {
 		rows = append(rows, []string{"Not cut", fmt.Sprintf("%d of %d steps: %s", uncut.Steps, r.Totals.Steps, uncut.Words)})
+	}
+	for _, host := range r.Joined {
+		rows = append(rows, []string{"Joined", "the stateproxy at " + host + ", whose settings, experiment and store applied"})
 	}
 	return display.Table(w, append(rows, []string{"Log", r.Log}))
 }

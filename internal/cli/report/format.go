@@ -53,19 +53,37 @@ func outcome(o *baseline.Outcome) string {
 func integer(n int64) string   { return strconv.FormatInt(n, 10) }
 func decimal(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
 
+func savedShare(s baseline.Savings) string {
+	if s.Withheld != "" {
+		return "unknown"
+	}
+	return span(s.Share, percent)
+}
+
+func savedInWords(t *baseline.Totals, s baseline.Savings) string {
+	switch {
+	case s.Withheld != "":
+		return "unknown: " + s.Withheld
+	case s.USD == nil:
+		return savedShare(s) + " of the bill"
+	case t.Unpriced > 0:
+		return savedShare(s) + " of the bill, " + span(*s.USD, dollars) + ", both on priced calls only"
+	}
+	return savedShare(s) + " of the bill, " + span(*s.USD, dollars)
+}
+
 // TotalsRows gives steps, tokens and savings as rows of label and value.
 func TotalsRows(t *baseline.Totals) [][]string {
 	s := t.Savings()
-	saved := span(s.Share, percent) + " of the bill"
-	if s.USD != nil {
-		saved += ", " + span(*s.USD, dollars)
-	}
 	rows := [][]string{
 		{"Steps", fmt.Sprintf("%s, of which %s compacted and %s failed", count(t.Steps), count(t.Compacted), count(t.Errors))},
 		{"Own calls", fmt.Sprintf("%s fold, %s repair, %s recall, %s retry", count(t.Folds), count(t.Repairs), count(t.Recalls), count(t.Retries))},
 		{"Tokens", fmt.Sprintf("%s prompt (%s cached) and %s output; pass-through would have used %s and %s",
 			count(t.Usage.Prompt), count(t.Usage.Cached), count(t.Usage.Output), count(t.Baseline.Prompt), count(t.Baseline.Output))},
-		{"Saved, net", saved},
+		{"Saved, net", savedInWords(t, s)},
+	}
+	if t.Reused > 0 {
+		rows = append(rows, []string{"Reused folds", count(t.Reused) + " steps were cut with a stored state that another session or run paid for, so a first run would save less"})
 	}
 	if t.Doubtful > 0 {
 		rows = append(rows, []string{"Doubtful folds", count(t.Doubtful) + " changed nothing or deleted most of the state, and stood when challenged"})

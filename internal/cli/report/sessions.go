@@ -23,7 +23,7 @@ func Sessions(w io.Writer, list operator.List) error {
 	for _, s := range list.Sessions {
 		rows = append(rows, []string{
 			indented(s), clock(s.Last), cmp.Or(s.Model, "-"), cmp.Or(s.Mode, "-"), cmp.Or(s.Arm, "-"), count(s.Totals.Steps),
-			count(s.Savings.SentTokens), count(s.Savings.PassthroughTokens), span(s.Savings.Share, percent), cmp.Or(outcome(s.Outcome), "-"),
+			count(s.Savings.SentTokens), count(s.Savings.PassthroughTokens), savedShare(s.Savings), cmp.Or(outcome(s.Outcome), "-"),
 		})
 	}
 	if err := display.Table(w, rows); err != nil || list.Next == "" {

@@ -117,7 +117,7 @@ func refuse(w http.ResponseWriter, status int, message string) {
 }
 
 func reply(w http.ResponseWriter, status int, value any) {
-	body, err := books.Encode(value)
+	body, err := books.EncodeSorted(value)
 	if err != nil {
 		refuse(w, http.StatusInternalServerError, err.Error())
 		return

@@ -97,6 +97,9 @@ func (f *folding) repair(ctx context.Context, question form, rejected answer, th
 
 // stillInvalid names the cause. Only a size's violations are sure to quote nothing from Σ.
 func stillInvalid(change *baseline.Change) error {
+	if change.Fault == contract.FaultReducer {
+		return patch.ReducerError(change)
+	}
 	if change.Fault == contract.FaultSize {
 		return fmt.Errorf("%w: it broke the state's size limit: %s", errInvalidPatch, strings.Join(change.Violations, "; "))
 	}
@@ -151,6 +154,7 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 
 	row := job.Book.Row(kind, start)
 	row.Model, row.Reason = question.model, question.name()
+	row.Serves = job.Input.Model
 	row.Layout = baseline.Layout{Exchanges: job.Input.Request.Len(), Cut: job.From.Plan.Edit.Cut, Watermark: through}
 	row.Status, row.Failed = cmp.Or(reply.Status, upstream.StatusOf(err)), err != nil
 	// A call that broke off or ran out of time is still billed for its prompt.

@@ -91,7 +91,7 @@ func (f *folding) derive(ctx context.Context, through int) error {
 	f.state, row.Change = f.job.Rules.Apply(ctx, f.state, nil, through, patch.ByRuntime)
 	f.job.Book.Add(row)
 	if row.Change.Outcome != baseline.PatchApplied {
-		return errors.New("the skill's reducers gave an invalid state")
+		return patch.ReducerError(row.Change)
 	}
 	return nil
 }

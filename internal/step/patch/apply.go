@@ -75,15 +75,22 @@ func (r Rules) ApplyIf(ctx context.Context, state lineage.State, patches []strin
 		change.Rejected = r.recordable(strings.Join(patches, "\n"), rejection)
 		return state, change
 	}
-	// A version begins with its session's mark, which shows whether that
-	// session's log can account for it.
-	mark := session.Sum(r.Session).String()[:4]
+	mark := markOf(r.Session)
 	change.To = mark + session.Sum(state.Version, string(after), r.History.Covers(through)).String()[:12]
 	change.Outcome, change.Patch = baseline.PatchApplied, contract.Diff(before, after)
 	if !strings.HasPrefix(state.Version, mark) {
 		change.Base = before
 	}
 	return lineage.State{JSON: after, Watermark: through, Version: change.To}, change
+}
+
+// markOf begins the versions that a session makes, which shows whether that
+// session's log can account for one.
+func markOf(id string) string { return session.Sum(id).String()[:4] }
+
+// Inherited reports whether another session made state.
+func Inherited(state lineage.State, id string) bool {
+	return state.Version != "" && !strings.HasPrefix(state.Version, markOf(id))
 }
 
 // Check returns why the skill's guards refuse an action, if they do.

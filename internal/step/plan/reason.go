@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 
+	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
@@ -19,6 +20,9 @@ const (
 	ReasonNotWorthIt      Reason = "fold-would-not-pay"
 	ReasonFoldRunning     Reason = "fold-running"
 	ReasonFoldFailed      Reason = "fold-failed"
+	ReasonReducerFailed   Reason = "reducer-failed"
+	ReasonNotesOnly       Reason = "notes-only"
+	ReasonChained         Reason = "chained"
 	ReasonNewHistory      Reason = "history-not-recognised"
 	ReasonNoRoom          Reason = "no-room"
 	ReasonRefused         Reason = "upstream-refused-rewrite"
@@ -45,6 +49,9 @@ var reasonWords = map[Reason]string{
 	ReasonNotWorthIt:      "a fold would not pay yet",
 	ReasonFoldRunning:     "the first fold is still running",
 	ReasonFoldFailed:      "the last fold failed, and the next one waits",
+	ReasonReducerFailed:   "a reducer of the skill failed, so the state covers too little to cut anything",
+	ReasonNotesOnly:       "the skill's notes were added, and nothing is cut yet",
+	ReasonChained:         "another stateproxy has already compacted and counted this request",
 	ReasonNewHistory:      "the history does not extend a known request",
 	ReasonNoRoom:          "the tools, system prompt and task leave no room in the model's window",
 	ReasonRefused:         "the upstream refused a rewritten request of this session",
@@ -76,6 +83,8 @@ func (r Reason) Action() string {
 // Explain refines ReasonShort, which stands for any request that has nothing cut yet.
 func Explain(in *Input, a Attempt) Reason {
 	switch {
+	case a.Plan.Passed == "" && a.Plan.HidesNothing() && in.View == "":
+		return explainUncut(in, a)
 	case a.Plan.Passed == ReasonShort && in.View != "":
 		return in.View
 	case a.Plan.Passed != ReasonShort || in.Mode == Step:
@@ -90,6 +99,25 @@ func Explain(in *Input, a Attempt) Reason {
 		return ReasonNewHistory
 	}
 	return ReasonNotWorthIt
+}
+
+// HidesNothing reports whether the model is shown all of the history.
+func (p Plan) HidesNothing() bool { return p.Hidden.Cut == 0 && len(p.Hidden.Shortened) == 0 }
+
+// explainUncut is for a request that was added to, and lost nothing. One that
+// asks for a patch counts as compacted, unless folds are failing as well.
+func explainUncut(in *Input, a Attempt) Reason {
+	switch {
+	case a.Tried.Reduced != nil && a.Tried.Reduced.Outcome == baseline.PatchRejected:
+		return ReasonReducerFailed
+	case a.At.Progress.Failures > 0 && in.Skill.Derived():
+		return ReasonReducerFailed
+	case a.At.Progress.Failures > 0:
+		return ReasonFoldFailed
+	case a.Plan.Inline:
+		return ""
+	}
+	return ReasonNotesOnly
 }
 
 // Detail is Words, with how far a short history is from its first fold.

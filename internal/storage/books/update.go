@@ -1,6 +1,7 @@
 package books
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -127,7 +128,7 @@ func (d Deltas) count(call *baseline.Call) {
 	if call.Kind == baseline.KindEdit {
 		return
 	}
-	key := groupKey(call.Route, call.Model)
+	key := groupKey(call.Route, cmp.Or(call.Serves, call.Model))
 	if d[key] == nil {
 		d[key] = new(baseline.Totals)
 	}
@@ -172,6 +173,11 @@ var recordOptions = fastjson.JoinOptions(fastjson.Deterministic(true),
 
 // Encode returns the stored form of a part of the ledger.
 func Encode(value any) ([]byte, error) { return fastjson.Marshal(value, recordOptions) }
+
+// EncodeSorted is Encode for output, where equal values must give equal bytes.
+func EncodeSorted(value any) ([]byte, error) {
+	return fastjson.Marshal(value, recordOptions, fastjson.Deterministic(true))
+}
 
 // Decode reads what Encode wrote.
 func Decode(record []byte, value any) error { return fastjson.Unmarshal(record, value, recordOptions) }

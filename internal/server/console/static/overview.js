@@ -60,7 +60,7 @@ function groups(rows) {
     { title: "Steps", cell: (g) => count(g.totals.steps), kind: "number" },
     { title: "Tokens used", cell: (g) => compact(g.savings.sent_tokens), kind: "number wide" },
     { title: "Pass-through", cell: (g) => compact(g.savings.passthrough_tokens), kind: "number wide" },
-    { title: "Money saved", cell: (g) => (g.savings.usd ? range(g.savings.usd, dollars) : "no price"), kind: "number wide" },
+    { title: "Money saved", cell: (g) => (g.savings.usd ? range(g.savings.usd, dollars) : g.savings.withheld ? "unknown" : "no price"), kind: "number wide" },
     { title: "Bill saved", cell: saved, kind: "number" },
   ], rows.toSorted((a, b) => b.totals.steps - a.totals.steps)),
   note("Pass-through is computed, for the same steps. Only an experiment shows whether agents take more steps or succeed less."));

@@ -42,7 +42,9 @@ export function bar(parts, whole) {
 export const swatch = (kind) => h("span", { class: `swatch ${kind}`, "aria-hidden": "true" });
 
 export const saved = ({ totals, savings }) =>
-  h("span", { class: tone(savings.share) }, estimate(range(savings.share, percent), totals.estimated));
+  savings.withheld
+    ? h("span", { class: "muted", title: savings.withheld }, "unknown")
+    : h("span", { class: tone(savings.share) }, estimate(range(savings.share, percent), totals.estimated));
 
 export function outcomeBadge({ outcome }) {
   if (outcome?.score !== undefined) return badge(`score ${outcome.score}`);
@@ -50,6 +52,7 @@ export function outcomeBadge({ outcome }) {
 }
 
 function moneyStat({ totals, savings }) {
+  if (savings.withheld) return stat("Money saved, net", "unknown", "The note below says why", "muted");
   if (!savings.usd) return stat("Money saved, net", "No price", "Set --prices input=USD to see dollars", "muted");
   const { amount = 0, amount_no_cache: uncached = 0 } = totals.usd ?? {};
   const spent = range({ low: Math.min(amount, uncached), high: Math.max(amount, uncached) }, dollars);
@@ -72,10 +75,12 @@ export function caveats({ totals, savings }) {
   const doubts = [
     [totals.caching_unknown, "do not show whether the provider caches prompts, so a range spans a working cache and none"],
     [totals.estimated, "reported no usage, so figures marked ≈ are estimates"],
-    [savings.usd && totals.unpriced, "have no known price and are in no dollar figure"],
+    [savings.usd && totals.unpriced, "have no known price, and are in neither the share nor the dollars"],
   ].filter(([calls]) => calls);
   const projected = savings.projected_share && range(savings.projected_share, percent);
   return h("div", { class: "caveats" },
+    savings.withheld && note(`The saving is unknown: ${savings.withheld}.`),
+    totals.reused > 0 && note(`${plural(totals.reused, "step")} reused a stored state that another session paid for, so a first run would save less.`),
     doubts.map(([calls, what]) => note(`${count(calls)} of ${plural(totals.calls, "call")} ${what}.`)),
     projected && note(`Projection: on the steps that ran with compaction off, mode auto would have saved about ${projected} of the bill.`));
 }

@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/body"
+	"github.com/stateproxy/stateproxy/internal/step/chain"
+	"github.com/stateproxy/stateproxy/internal/step/downstream"
+	"github.com/stateproxy/stateproxy/internal/step/plan"
+)
+
+const (
+	maxRunBytes    = 1 << 20
+	maxRunSessions = 5000
+	// runFoldWait is short because a busy proxy always has some fold under way.
+	runFoldWait = 2 * time.Second
+	// replicaLag is how long other replicas get to write their last rows.
+	replicaLag = 250 * time.Millisecond
+)
+
+// leavesToAnother reports whether another proxy of a chain compacts and counts
+// this request. That is the first one, unless it is a run's, which defers to the next.
+func (p *Proxy) leavesToAnother(r *http.Request, c *caller) bool {
+	if len(r.Header[headerVia]) > 0 && c.run == "" {
+		if c.route.models.Get("").WarningDue("chained") {
+			p.log.Warn("requests come from another stateproxy, so this one neither compacts nor counts them", "route", c.route.name)
+		}
+		return true
+	}
+	joiner, ok := p.config.Transport.(chain.Joiner)
+	if !ok {
+		return false
+	}
+	header := c.header.Clone()
+	for name, values := range r.Header {
+		if strings.HasPrefix(name, headerPrefix) && name != headerVia && name != headerRoute {
+			header[name] = values
+		}
+	}
+	if !joiner.Join(r.Context(), c.base, header) {
+		return false
+	}
+	c.header = header
+	return true
+}
+
+// handOn sends a model call on as it came, and books nothing.
+func (p *Proxy) handOn(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body) {
+	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil
+	defer func() { _ = r.Body.Close() }()
+	p.forward(w, r, c, plan.ReasonChained, func(int) {})
+}
+
+// serveRun ends a run. It needs no key: the token reaches only the rows of
+// requests that were admitted with it.
+func (p *Proxy) serveRun(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set(downstream.HeaderAction, plan.ReasonOtherPath.Action())
+	if r.Method != http.MethodPost {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	var end chain.End
+	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRunBytes)).Decode(&end)
+	mark := chain.Mark(r.Header.Get(chain.HeaderRun))
+	if err != nil || mark == "" || len(end.Sessions) > maxRunSessions {
+		http.Error(w, "this needs a run's token, and JSON that names at most 5,000 sessions", http.StatusBadRequest)
+		return
+	}
+	summary, err := p.endRun(r.Context(), mark, end)
+	if err != nil {
+		p.log.Warn("a run's outcome was not recorded", "error", err)
+		http.Error(w, "the ledger is not available", http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(summary) // there is nobody left to tell
+}
+
+func (p *Proxy) endRun(ctx context.Context, mark string, end chain.End) (chain.Summary, error) {
+	ledger := p.config.Ledger
+	if ledger == nil {
+		return chain.Summary{}, errors.New("this proxy keeps no ledger")
+	}
+	brief, cancel := context.WithTimeout(ctx, runFoldWait)
+	defer cancel()
+	_ = p.folds.Wait(brief) // a later fold is still booked to its session
+	time.Sleep(replicaLag)
+	if err := p.Sync(ctx); err != nil {
+		return chain.Summary{}, err
+	}
+	var tally chain.Tally
+	slices.Sort(end.Sessions)
+	for _, id := range slices.Compact(end.Sessions) {
+		calls, err := ledger.Calls(ctx, id)
+		if err != nil {
+			return chain.Summary{}, err
+		}
+		for _, call := range calls {
+			if call.Run == mark {
+				tally.Count(call)
+			}
+		}
+	}
+	var err error
+	for _, id := range tally.Tasks() {
+		err = errors.Join(err, ledger.SetOutcome(ctx, id, baseline.Outcome{Success: end.Success}))
+	}
+	return tally.Summary(), err
+}
