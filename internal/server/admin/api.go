@@ -49,7 +49,7 @@ func (a api) overview(r *http.Request) (any, error) {
 	}
 	answer := &overview{Sessions: stored.Sessions, Totals: stored.Totals, Savings: stored.Totals.Savings()}
 	for _, g := range stored.Groups {
-		answer.Groups = append(answer.Groups, group{g, g.Totals.Savings()})
+		answer.Groups = append(answer.Groups, group{g, groupSavings(g, stored.Groups)})
 	}
 	answer.Paused, err = a.Store.Paused(r.Context())
 	return answer, err

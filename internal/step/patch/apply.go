@@ -76,7 +76,7 @@ func (r Rules) ApplyIf(ctx context.Context, state lineage.State, patches []strin
 		return state, change
 	}
 	mark := markOf(r.Session)
-	change.To = mark + session.Sum(state.Version, string(after), r.History.Covers(through)).String()[:12]
+	change.To = mark + session.Sum(state.Version, string(after), r.History.Covers(through)).String()[:digestLength]
 	change.Outcome, change.Patch = baseline.PatchApplied, contract.Diff(before, after)
 	if !strings.HasPrefix(state.Version, mark) {
 		change.Base = before
@@ -84,13 +84,17 @@ func (r Rules) ApplyIf(ctx context.Context, state lineage.State, patches []strin
 	return lineage.State{JSON: after, Watermark: through, Version: change.To}, change
 }
 
+// The two parts of a version.
+const markLength, digestLength = 4, 12
+
 // markOf begins the versions that a session makes, which shows whether that
 // session's log can account for one.
-func markOf(id string) string { return session.Sum(id).String()[:4] }
+func markOf(id string) string { return session.Sum(id).String()[:markLength] }
 
-// Inherited reports whether another session made state.
+// Inherited reports whether another session made state. An operator's edit has a
+// version of another length, and cost nobody anything.
 func Inherited(state lineage.State, id string) bool {
-	return state.Version != "" && !strings.HasPrefix(state.Version, markOf(id))
+	return len(state.Version) == markLength+digestLength && !strings.HasPrefix(state.Version, markOf(id))
 }
 
 // Check returns why the skill's guards refuse an action, if they do.
