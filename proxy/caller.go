@@ -35,6 +35,7 @@ var credentialHeaders = []string{"Authorization", "Api-Key", "X-Api-Key", "X-Goo
 type caller struct {
 	naming
 	tenant  string
+	team    string
 	secrets []string
 	// run marks the rows of a request that 'stateproxy run' relayed.
 	run string
@@ -87,6 +88,9 @@ func (p *Proxy) identify(r *http.Request, called wire.Protocol) (*caller, *wire.
 		return nil, badRequest("unknown_mode", "%v", err)
 	}
 	if c.naming, fault = readNaming(r.Header, settings["session"]); fault != nil {
+		return nil, fault
+	}
+	if c.team, fault = readTeam(r.Header, p.config.TeamHeader, settings["team"]); fault != nil {
 		return nil, fault
 	}
 	switch name := cmp.Or(r.Header.Get(headerRoute), settings["route"]); {
@@ -163,8 +167,8 @@ func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *wire.P
 		for setting := range strings.SplitSeq(list, ",") {
 			name, escaped, _ := strings.Cut(setting, "=")
 			value, err := url.PathUnescape(escaped)
-			if err != nil || value == "" || !slices.Contains([]string{"mode", "skill", "session", "route"}, name) {
-				return nil, badRequest("bad_setting", "%q in the URL is not a setting. Write /with/mode=step,skill=NAME,session=ID,route=NAME/v1.", setting)
+			if err != nil || value == "" || !slices.Contains([]string{"mode", "skill", "session", "route", "team"}, name) {
+				return nil, badRequest("bad_setting", "%q in the URL is not a setting. Write /with/mode=step,skill=NAME,session=ID,route=NAME,team=NAME/v1.", setting)
 			}
 			settings[name] = value
 		}

@@ -105,6 +105,9 @@ type Config struct {
 	// TenantHeader names the header that identifies a tenant, in place of the
 	// credential.
 	TenantHeader string
+	// TeamHeader names a gateway's header whose value labels spend. It outranks
+	// X-Stateproxy-Team.
+	TeamHeader string
 	// ClientTokens, if any, are the only credentials that callers may present.
 	ClientTokens []string
 	// MaxBody bounds a request body before and after decompression, in bytes.

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -140,8 +139,9 @@ func badRequest(code, format string, args ...any) *wire.Problem {
 // counts tokens, it is booked as a step with none.
 func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, side wire.Side) {
 	const why = plan.ReasonUnreadable
+	id, parent := p.sessionIDs(r.Context(), c, &lineage.Found{})
 	row := baseline.Call{
-		Session: cmp.Or(c.name, c.conversation, lineage.NewSessionID()), Parent: c.parent, Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
+		Session: id, Parent: parent, Team: c.team, Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
 		Protocol: c.endpoint.Name(), Skill: c.skill.Name, Mode: string(c.mode), Reason: string(why), Estimated: true, Run: c.run,
 	}
 	w.Header().Set(headerSession, row.Session)

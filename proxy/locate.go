@@ -29,11 +29,8 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 	request.Split(route.Pin)
 	history := c.history(request)
 	found := p.find(ctx, request, history)
-	id := cmp.Or(c.name, c.conversation, found.Session)
-	if id == "" {
-		id = lineage.NewSessionID()
-	}
-	arm, mode := c.chooseArm(id, found)
+	id, parent := p.sessionIDs(ctx, c, found)
+	arm, mode := c.chooseArm(id, parent, found)
 	model := modelLabel(cmp.Or(request.Model, provider.ModelInPath(c.path)))
 
 	s := &scene{arrival: arrived, proxy: p, out: out, found: found, model: route.models.Get(model)}
@@ -50,7 +47,8 @@ func (p *Proxy) locate(ctx context.Context, arrived *arrival, out *downstream.Wr
 	}
 	s.book = ledger.Book{Queue: p.ledger, Tracer: arrived.upstream.Tracer, RoutePrices: route.Prices, Models: route.configured}
 	s.book.Common = baseline.Call{
-		Session: id, Parent: c.parent, Arm: arm, Route: route.name, Model: model, Protocol: request.Protocol.Name(), Skill: c.skill.Name, Mode: string(mode),
+		Session: id, Parent: parent, Team: c.team,
+		Arm: arm, Route: route.name, Model: model, Protocol: request.Protocol.Name(), Skill: c.skill.Name, Mode: string(mode),
 	}
 	s.book.Common.Run = c.run
 	s.enrol()
@@ -97,17 +95,17 @@ func (c *caller) history(request *wire.Request) *lineage.Conversation {
 	}
 	return &lineage.Conversation{
 		Chain: request.Chain(scope), Pinned: request.Pinned(), Messages: &request.Conversation,
-		Tenant: c.tenant, Header: c.conversation, Named: c.name != "" || c.conversation != "",
+		Tenant: c.tenant, Header: c.conversation, Names: [2]string{c.chosen(), c.parent}, Named: c.name != "" || c.conversation != "",
 	}
 }
 
 // chooseArm derives a new session's arm from its id, so that replicas agree on
 // a named session without asking each other. A subagent draws as its parent does.
-func (c *caller) chooseArm(id string, found *lineage.Found) (arm string, mode Mode) {
+func (c *caller) chooseArm(id, parent string, found *lineage.Found) (arm string, mode Mode) {
 	if c.route.AB == nil || c.askedMode != "" || c.mode == ModeOff {
 		return "", c.mode
 	}
-	draw := session.Sum("arm", cmp.Or(c.parent, id))
+	draw := session.Sum("arm", cmp.Or(parent, id))
 	on := int(binary.BigEndian.Uint32(draw[:])%100) < *c.route.AB
 	if found.Session == id && found.Arm != "" {
 		on = found.Arm != baseline.ArmOff

@@ -2,18 +2,20 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"encoding/hex"
 	"net/http"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/session"
 )
 
 const (
-	maxSessionName = 200
+	maxSessionName = lineage.MaxName
 
 	// A subagent of Claude Code has its parent's session id, and this beside it.
 	headerSubagent = "X-Claude-Code-Agent-Id"
@@ -58,6 +60,18 @@ func readNaming(header http.Header, fromURL string) (naming, *wire.Problem) {
 		n.parent = parent
 	}
 	return n, nil
+}
+
+// chosen is the name that the caller has for the session, if it has one.
+func (n naming) chosen() string { return cmp.Or(n.name, n.conversation) }
+
+// sessionIDs turns the caller's names into ids that no other tenant has.
+func (p *Proxy) sessionIDs(ctx context.Context, c *caller, found *lineage.Found) (id, parent string) {
+	id = cmp.Or(p.tracker.Own(ctx, c.tenant, c.chosen(), found), found.Session)
+	if id == "" {
+		id = lineage.NewSessionID()
+	}
+	return id, p.tracker.Own(ctx, c.tenant, c.parent, found)
 }
 
 func (n naming) subagent(agent string) naming {

@@ -6,8 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stateproxy/stateproxy/baseline"
-	"github.com/stateproxy/stateproxy/internal/cli/display"
-	"github.com/stateproxy/stateproxy/internal/cli/report"
 	"github.com/stateproxy/stateproxy/internal/operator"
 )
 
@@ -17,28 +15,22 @@ var verdictStatus = map[string]error{baseline.VerdictFail: exitCode(2), baseline
 func reportCommand() *cobra.Command {
 	var access storeAccess
 	var question baseline.Question
-	var asCSV bool
+	var view reportView
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Show what was saved, and compare the arms of an experiment",
 		Long: `Show what was saved, and compare the arms of an experiment ('serve --ab 50').
 
 With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough data.`,
-		Example: "  stateproxy report --max-loss 2",
+		Example: "  stateproxy report --max-loss 2\n  stateproxy report --since 7d --by team",
 		Args:    cobra.NoArgs,
 		RunE: access.run(func(cmd *cobra.Command, _ []string, service operator.Service) error {
 			if cmd.Flags().Changed("max-loss") && question.MaxLoss == 0 {
 				return errors.New("no number of sessions rules out a loss of 0; give --max-loss in percentage points, such as 2")
 			}
-			experiment, err := baseline.Compare(cmd.Context(), service.Ledger, question)
-			switch {
-			case err != nil:
-			case access.json:
-				err = display.JSON(cmd.OutOrStdout(), experiment)
-			case asCSV:
-				err = report.ExperimentCSV(cmd.OutOrStdout(), experiment)
-			default:
-				err = report.Experiment(cmd.OutOrStdout(), experiment)
+			experiment, err := view.read(cmd, service, question)
+			if err == nil {
+				err = view.write(cmd, experiment, access.json)
 			}
 			if err != nil || experiment.Verdict == nil {
 				return err
@@ -51,7 +43,7 @@ With --max-loss the exit status is 0 for pass, 2 for fail and 3 for not enough d
 	cmd.Flags().StringVar(&question.Experiment, "experiment", "", "the experiment's name or id (default: the newest)")
 	cmd.Flags().StringVar(&question.Route, "route", "", "only the sessions of this route")
 	cmd.Flags().StringVar(&question.Model, "model", "", "only the sessions of this model")
-	cmd.Flags().BoolVar(&asCSV, "csv", false, "print the comparison as CSV")
+	view.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("csv", "json")
 	return cmd
 }

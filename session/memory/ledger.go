@@ -18,6 +18,9 @@ type tables struct {
 	mu       sync.Mutex
 	sessions *cache[*account]
 	groups   map[string][]byte
+	splits   map[string][]byte
+	// splitKeys are the keys of splits, sorted.
+	splitKeys []string
 }
 
 type account struct {
@@ -30,13 +33,13 @@ type account struct {
 func (t *tables) Update(_ context.Context, updates []books.Update) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	deltas := books.Deltas{}
+	deltas := books.NewDeltas()
 	for _, update := range updates {
 		if err := t.apply(update, deltas); err != nil {
 			return err
 		}
 	}
-	for key, delta := range deltas {
+	for key, delta := range deltas.Groups {
 		if t.groups[key] == nil && len(t.groups) >= books.MaxGroups {
 			key = books.OverflowKey
 		}
@@ -46,7 +49,7 @@ func (t *tables) Update(_ context.Context, updates []books.Update) error {
 		}
 		t.groups[key] = sum
 	}
-	return nil
+	return t.addSplits(deltas.Splits)
 }
 
 func (t *tables) apply(update books.Update, deltas books.Deltas) error {

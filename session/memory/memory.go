@@ -23,6 +23,7 @@ const (
 // Store is a session.Store and a baseline.Ledger.
 type Store struct {
 	baseline.Ledger
+	tables *tables
 
 	mu          sync.Mutex
 	checkpoints *cache[checkpoint]
@@ -45,8 +46,10 @@ type lease struct {
 func New(ttl time.Duration) *Store { return newBounded(ttl, checkpointBytes, ledgerBytes) }
 
 func newBounded(ttl time.Duration, checkpointBytes, ledgerBytes int) *Store {
+	ledger := &tables{sessions: newCache[*account](ttl, ledgerBytes), groups: map[string][]byte{}, splits: map[string][]byte{}}
 	return &Store{
-		Ledger:      books.NewLedger(&tables{sessions: newCache[*account](ttl, ledgerBytes), groups: map[string][]byte{}}),
+		Ledger:      books.NewLedger(ledger),
+		tables:      ledger,
 		checkpoints: newCache[checkpoint](ttl, checkpointBytes),
 		leases:      map[session.Key]lease{},
 		paused:      map[string]bool{},

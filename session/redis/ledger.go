@@ -41,7 +41,7 @@ var (
 	//go:embed ledger.lua
 	ledgerSource string
 	ledgerScript = goredis.NewScript(ledgerSource)
-	sharedKeys   = []string{indexKey, entriesKey, expiryKey, totalsKey}
+	sharedKeys   = []string{indexKey, entriesKey, expiryKey, totalsKey, splitsKey, splitIndexKey}
 
 	errContended = errors.New("redis: other writers keep changing a session; try again")
 )
@@ -88,7 +88,7 @@ func (t tables) prepare(ctx context.Context, batch []books.Update) (keys []strin
 	}
 	keys = slices.Clone(sharedKeys)
 	args = []any{"write", t.store.ttlMillis, books.MaxGroups, books.OverflowKey}
-	deltas := books.Deltas{}
+	deltas := books.NewDeltas()
 	for i, update := range batch {
 		summary, held := parseRead(reads[i].Val(), len(update.Calls))
 		result, err := update.Apply(summary, held, deltas)
@@ -106,7 +106,10 @@ func (t tables) prepare(ctx context.Context, batch []books.Update) (keys []strin
 			args = append(args, rowPrefix+row.ID, row.Record)
 		}
 	}
-	for key, delta := range deltas {
+	if args, err = appendSplits(args, deltas.Splits); err != nil {
+		return nil, nil, err
+	}
+	for key, delta := range deltas.Groups {
 		record, err := books.Encode(delta)
 		if err != nil {
 			return nil, nil, err

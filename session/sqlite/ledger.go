@@ -11,7 +11,7 @@ type tables struct{ store *Store }
 
 func (t tables) Update(ctx context.Context, updates []books.Update) error {
 	return t.store.write(ctx, func(w *writer) error {
-		deltas := books.Deltas{}
+		deltas := books.NewDeltas()
 		for _, update := range updates {
 			if err := w.update(update, deltas, t.store.expiry()); err != nil {
 				return err
@@ -74,7 +74,7 @@ func (w *writer) setEntries(n int64, entries []string) error {
 }
 
 func (w *writer) addTotals(deltas books.Deltas) error {
-	for key, delta := range deltas {
+	for key, delta := range deltas.Groups {
 		var stored []byte
 		err := w.scan(`SELECT chosen, (SELECT record FROM totals WHERE key = chosen) FROM (SELECT
 			iif(EXISTS (SELECT 1 FROM totals WHERE key = ?1) OR (SELECT count(*) FROM totals) < ?2, ?1, ?3) AS chosen)`,
@@ -90,7 +90,7 @@ func (w *writer) addTotals(deltas books.Deltas) error {
 			return err
 		}
 	}
-	return nil
+	return w.addSplits(deltas.Splits)
 }
 
 func (t tables) Summary(ctx context.Context, id string) (summary []byte, err error) {

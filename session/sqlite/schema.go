@@ -49,7 +49,11 @@ func (w *writer) setUp() error {
 	if err != nil {
 		return err
 	}
-	if err := w.useWAL(); err != nil || !empty {
+	if err := w.useWAL(); err != nil {
+		return err
+	}
+	if !empty {
+		_, err := w.conn.ExecContext(context.Background(), splitSchema)
 		return err
 	}
 	return w.transact(func() error {
@@ -58,7 +62,7 @@ func (w *writer) setUp() error {
 			return err
 		}
 		_, err := w.conn.ExecContext(context.Background(),
-			schema+fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, schemaVersion))
+			schema+splitSchema+fmt.Sprintf("; PRAGMA application_id = %d; PRAGMA user_version = %d", applicationID, schemaVersion))
 		return err
 	})
 }

@@ -30,29 +30,31 @@ type api struct {
 func sessionID(r *http.Request) string { return cmp.Or(r.PathValue("id"), r.URL.Query().Get("id")) }
 
 type overview struct {
-	Sessions int64            `json:"sessions"`
-	Totals   baseline.Totals  `json:"totals"`
-	Savings  baseline.Savings `json:"savings"`
-	Groups   []group          `json:"groups"`
-	Paused   []string         `json:"paused"`
+	*operator.Spend
+	Paused []string `json:"paused"`
 }
 
-type group struct {
-	baseline.Group
-	Savings baseline.Savings `json:"savings"`
+func periodOf(r *http.Request) (operator.Period, error) {
+	query := r.URL.Query()
+	period, err := operator.ParsePeriod(query.Get("since"), query.Get("until"), time.Now())
+	if err != nil {
+		return period, badRequest("%v", err)
+	}
+	return period, nil
 }
 
 func (a api) overview(r *http.Request) (any, error) {
-	stored, err := a.Ledger.Overview(r.Context())
+	period, err := periodOf(r)
 	if err != nil {
 		return nil, err
 	}
-	answer := &overview{Sessions: stored.Sessions, Totals: stored.Totals, Savings: stored.Totals.Savings()}
-	for _, g := range stored.Groups {
-		answer.Groups = append(answer.Groups, group{g, groupSavings(g, stored.Groups)})
+	query := r.URL.Query()
+	spend, err := a.Spend(r.Context(), period, query.Get("route"), query.Get("model"))
+	if err != nil {
+		return nil, err
 	}
-	answer.Paused, err = a.Store.Paused(r.Context())
-	return answer, err
+	paused, err := a.Store.Paused(r.Context())
+	return overview{spend, paused}, err
 }
 
 func (a api) list(r *http.Request) (any, error) {
@@ -111,7 +113,11 @@ func (a api) experiment(r *http.Request) (any, error) {
 	if err != nil || question.Check() != nil {
 		return nil, badRequest("max_loss must be percentage points between 0 and 100, such as 2")
 	}
-	answer, err := baseline.Compare(r.Context(), a.Ledger, question)
+	period, err := periodOf(r)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := a.Report(r.Context(), period, question)
 	if errors.Is(err, baseline.ErrNoExperiment) {
 		return nil, badRequest("%v", err)
 	}

@@ -19,7 +19,8 @@ import (
 // ledger and the telemetry.
 func (s *Settings) Proxy() (proxy.Config, error) {
 	c := proxy.Config{
-		Routes: map[string]proxy.Route{}, TenantHeader: s.TenantHeader, MaxBody: s.MaxBody, MaxInFlight: s.MaxInFlight, CaptureDir: s.Capture,
+		Routes: map[string]proxy.Route{}, TenantHeader: s.TenantHeader, TeamHeader: s.TeamHeader,
+		MaxBody: s.MaxBody, MaxInFlight: s.MaxInFlight, CaptureDir: s.Capture,
 		CaptureSample: s.CaptureSample,
 	}
 	var err error

@@ -34,6 +34,7 @@ type Settings struct {
 
 	SkillsDirs           []string
 	TenantHeader         string
+	TeamHeader           string
 	MaxBody, MaxInFlight int64
 	Capture              string
 	CaptureSample        *int
@@ -73,6 +74,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	f.DurationVar(&s.TTL, "ttl", s.TTL, "how long a record outlives its last write")
 	f.StringSliceVar(&s.SkillsDirs, "skills-dir", s.SkillsDirs, "`folders` of skills to load")
 	f.StringVar(&s.TenantHeader, "tenant-header", s.TenantHeader, "`header` that identifies a tenant, where API tokens rotate")
+	f.StringVar(&s.TeamHeader, "team-header", s.TeamHeader, "a gateway's `header` that names the team to book spend to")
 	f.StringVar(&s.Capture, "capture", s.Capture, "write every request, with its whole transcript, to this `folder` for replay")
 	f.Var(optionalInt{&s.CaptureSample}, "capture-sample", "percentage of sessions that --capture writes (default 100)")
 	f.Var(sizeValue{&s.MaxBody}, "max-body", "largest request body, before and after decompression")

@@ -62,19 +62,20 @@ type Found struct {
 	mayHaveTwins, hasTwins bool
 	parentKeys             []session.Key
 	lostTail               bool
+	// records are those that the search has read.
+	records map[session.Key]*session.Checkpoint
 }
 
-// lookup is one search, with the records that it has read.
+// lookup is one search.
 type lookup struct {
 	tracker *Tracker
 	*Conversation
-	records map[session.Key]*session.Checkpoint
 	Found
 }
 
 // Find searches for the longest known prefix of c. A warm request takes one round trip.
 func (t *Tracker) Find(ctx context.Context, c *Conversation) Found {
-	l := lookup{tracker: t, Conversation: c, records: make(map[session.Key]*session.Checkpoint, 8)}
+	l := lookup{tracker: t, Conversation: c, Found: Found{records: make(map[session.Key]*session.Checkpoint, 8)}}
 	last := c.Chain.Len()
 	searched := last + 1
 	for reach := 1; l.Parent == nil && searched > 1 && reach <= searchDepth; reach *= searchGrowth {
@@ -123,6 +124,7 @@ func (l *lookup) searchReplies(ctx context.Context, first, last int) {
 		}
 		candidates, keys = append(candidates, candidate{point, here}), append(keys, here...)
 	}
+	keys = append(keys, ownerKeys(l.Tenant, l.Names[:]...)...)
 	l.fetch(ctx, append(keys, l.hints(candidates[0].keys)...)...)
 	for i, c := range candidates {
 		for _, name := range c.keys {

@@ -27,6 +27,8 @@ type Conversation struct {
 	Tenant string
 	// Header is the agent's per-conversation session header, if it sent one.
 	Header string
+	// Names are the names, of the session and of its parent, that Own will be asked about.
+	Names [2]string
 	// Named is set where the caller chose the session's id.
 	Named bool
 	// Messages is what Chain hashes. Without it, no dropped tail is recognised.

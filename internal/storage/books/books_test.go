@@ -28,7 +28,7 @@ func TestOnlyTheRevisionThatWasReadReplacesARecord(t *testing.T) {
 }
 
 func TestARowCountsOnce(t *testing.T) {
-	deltas := Deltas{}
+	deltas := NewDeltas()
 	first, err := Update{Session: "s", Calls: []*baseline.Call{row("1"), row("1")}}.Apply(nil, []bool{false, false}, deltas)
 	assert.NilError(t, err)
 	second, err := Update{Session: "s", Calls: []*baseline.Call{row("1"), row("2")}}.Apply(first.Summary, []bool{true, false}, deltas)
@@ -38,7 +38,7 @@ func TestARowCountsOnce(t *testing.T) {
 	summary, err := decodeSummary(second.Summary)
 	assert.NilError(t, err)
 	assert.Equal(t, int(summary.Totals.Calls), 2)
-	assert.Equal(t, int(deltas[groupKey("a b", "m")].Calls), 2)
+	assert.Equal(t, int(deltas.Groups[groupKey("a b", "m")].Calls), 2)
 
 	repeat, err := Update{Session: "s", Calls: []*baseline.Call{row("2")}}.Apply(second.Summary, []bool{true}, deltas)
 	assert.Assert(t, repeat == nil && err == nil)
@@ -47,11 +47,11 @@ func TestARowCountsOnce(t *testing.T) {
 func TestACorruptSummaryStartsAgainAndANewerOneIsLeftAlone(t *testing.T) {
 	update := Update{Session: "s", Calls: []*baseline.Call{row("1")}}
 	for stored, written := range map[string]bool{"corrupt": true, `{"format":999}`: false} {
-		result, err := update.Apply([]byte(stored), []bool{false}, Deltas{})
+		result, err := update.Apply([]byte(stored), []bool{false}, NewDeltas())
 		assert.NilError(t, err)
 		assert.Equal(t, result != nil, written, stored)
 	}
-	_, err := Update{Session: "s", outcome: &baseline.Outcome{}}.Apply(nil, nil, Deltas{})
+	_, err := Update{Session: "s", outcome: &baseline.Outcome{}}.Apply(nil, nil, NewDeltas())
 	assert.ErrorIs(t, err, baseline.ErrNoSession)
 }
 

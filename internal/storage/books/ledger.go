@@ -27,6 +27,8 @@ type Tables interface {
 	Range(ctx context.Context, after, before string, limit int) ([]Hit, error)
 	// Groups returns the encoded totals by group, and the number of sessions.
 	Groups(ctx context.Context) (map[string][]byte, int64, error)
+	// Splits returns the split totals whose keys lie between after and before, in byte order.
+	Splits(ctx context.Context, after, before string) ([]SplitRecord, error)
 	// Delete removes a session's summary, rows and index entries.
 	Delete(ctx context.Context, id string) error
 }

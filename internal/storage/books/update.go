@@ -37,8 +37,15 @@ type Row struct {
 	Record []byte
 }
 
-// Deltas are what a batch adds to the overview, by group key.
-type Deltas map[string]*baseline.Totals
+// Deltas are what a batch adds to the totals that outlive sessions.
+type Deltas struct {
+	// Groups are those of the overview, by group key.
+	Groups map[string]*baseline.Totals
+	Splits Splits
+}
+
+// NewDeltas returns those of an empty batch.
+func NewDeltas() Deltas { return Deltas{map[string]*baseline.Totals{}, Splits{}} }
 
 // A backend that holds MaxGroups groups counts further ones under OverflowKey.
 const MaxGroups = 200
@@ -129,10 +136,11 @@ func (d Deltas) count(call *baseline.Call) {
 		return
 	}
 	key := groupKey(call.Route, cmp.Or(call.Serves, call.Model))
-	if d[key] == nil {
-		d[key] = new(baseline.Totals)
+	if d.Groups[key] == nil {
+		d.Groups[key] = new(baseline.Totals)
 	}
-	d[key].Count(call)
+	d.Groups[key].Count(call)
+	d.Splits.count(call, key)
 }
 
 // AddTotals returns the encoded totals in stored plus delta. Totals that are

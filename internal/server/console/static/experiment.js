@@ -2,6 +2,7 @@ import { apiLink, get, pageLink } from "./api.js";
 import { h, svg } from "./dom.js";
 import { count, decimal, dollars, percent, range } from "./format.js";
 import { badge, button, card, code, heading, name, note, stat, table } from "./parts.js";
+import { isAllTime, periodPicker } from "./period.js";
 
 const labels = {
   success: "Success",
@@ -17,19 +18,22 @@ const number = (n) => (Math.abs(n) >= 100 ? count(n) : decimal(n));
 const units = { share: percent, usd: dollars, ms: (n) => `${Math.abs(n) >= 10 ? count(n) : decimal(n)} ms` };
 const sessionsIn = ({ arms }) => arms.on.sessions + arms.off.sessions;
 
-export async function experiment({ max_loss: maxLoss = "2", experiment: chosen }) {
-  const question = { max_loss: maxLoss, experiment: chosen };
+export async function experiment({ max_loss: maxLoss = "2", experiment: chosen, since, until }) {
+  const question = { max_loss: maxLoss, experiment: chosen, since, until };
   const data = await get("experiment", question);
+  const picker = periodPicker("experiment", data.period, { max_loss: maxLoss });
   const about = "Arm on is compacted and arm off passes through. Both are measured.";
+  if (!data.experiments && !isAllTime(data.period)) return [heading("Experiment", about), picker, note("No stored session of an experiment began in this period.")];
   if (!data.experiments) return [heading("Experiment", about), howToStart()];
   const [long, ...others] = data.slices;
   return [
     heading("Experiment", about,
       h("label", {}, "Loss to rule out, in points ", h("input", { type: "number", name: "max_loss", min: 0.1, max: 99, step: "any", required: true, value: maxLoss })),
       button("JSON", apiLink("experiment", question))),
+    picker,
     data.verdict && verdict(data.verdict),
     data.warnings?.map((warning) => callout("warn", "Warning. ", warning)),
-    card("Experiments", listings(data, maxLoss)),
+    card("Experiments", listings(data, question)),
     h("dl", { class: "stats" },
       ["on", "off"].map((arm) => stat(`Sessions in arm ${arm}`, count(data.arms[arm].sessions), `${count(data.arms[arm].outcomes)} have an outcome`)),
       stat("Reached the fold threshold", count(sessionsIn(long)), "In either arm"),
@@ -60,8 +64,8 @@ function verdict({ result, reason, evidence = "" }) {
   return callout("warn", "Not enough data. ", text);
 }
 
-function listings({ id: shown, experiments }, maxLoss) {
-  const link = ({ id }) => h("a", { href: pageLink("experiment", { max_loss: maxLoss, experiment: id }) }, name(id));
+function listings({ id: shown, experiments }, question) {
+  const link = ({ id }) => h("a", { href: pageLink("experiment", { ...question, experiment: id }) }, name(id));
   const routes = ({ settings = {} }) => Object.entries(settings).map(([route, text]) => h("div", {}, name(route), ": ", name(text)));
   return table("Experiments", [
     { title: "Newest first", cell: (listing) => (listing.id === shown ? [name(listing.id), " ", badge("shown")] : link(listing)) },

@@ -2,20 +2,29 @@ import { get, pageLink } from "./api.js";
 import { h } from "./dom.js";
 import { compact, count, dollars, percent, plural, range, reason } from "./format.js";
 import { bar, button, card, caveats, code, heading, name, note, saved, savingsStats, table } from "./parts.js";
+import { isAllTime, periodPicker, undatedWarning } from "./period.js";
 import { shadow } from "./shadow.js";
 
-export async function overview(_parameters, server) {
-  const data = await get("overview");
+export async function overview({ since, until }, server) {
+  const data = await get("overview", { since, until });
   const paused = data.paused?.length > 0 && h("p", { class: "callout warn" }, "Compaction is paused, so requests pass through. ", h("code", {}, "stateproxy resume"), " turns it back on.");
-  if (!data.totals.calls) return [heading("Overview", "No request has arrived yet."), paused, connect(server)];
-  return [
-    heading("Overview", "All traffic that this store has seen, against what pass-through would have cost.", button(plural(data.sessions, "session"), pageLink("sessions"))),
+  if (!data.totals.calls && isAllTime(data.period)) return [heading("Overview", "No request has arrived yet."), paused, connect(server)];
+  const traffic = isAllTime(data.period) ? "All traffic that this store has seen" : "The traffic of these days";
+  const top = [
+    heading("Overview", `${traffic}, against what pass-through would have cost.`, button(plural(data.sessions, "session"), pageLink("sessions"))),
+    periodPicker("overview", data.period),
     paused,
+    undatedWarning(data),
+  ];
+  if (!data.totals.calls) return [top, note("No request was booked in this period.")];
+  return [
+    top,
     savingsStats(data),
     caveats(data),
     h("div", { class: "columns" }, handling(data.totals), health(data.totals)),
     data.totals.shadow && await shadow(),
     groups(data.groups ?? []),
+    data.teams.some(({ team }) => team) && teams(data.teams),
   ];
 }
 
@@ -51,6 +60,22 @@ function health(totals) {
     ["Mean wait per step", `${count((totals.latency_ms ?? 0) / Math.max(totals.steps, 1))} ms`],
   ];
   return card("Health", h("dl", { class: "facts" }, rows.map(([label, value]) => h("div", {}, h("dt", {}, label), h("dd", {}, value)))));
+}
+
+function spent({ totals }) {
+  const { amount = 0, amount_no_cache: uncached = 0 } = totals.usd ?? {};
+  return totals.usd ? range({ low: Math.min(amount, uncached), high: Math.max(amount, uncached) }, dollars) : "no price";
+}
+
+function teams(rows) {
+  return card("By team", table("Spend by team", [
+    { title: "Team", cell: (t) => name(t.team), kind: "name" },
+    { title: "Steps", cell: (t) => count(t.totals.steps), kind: "number wide" },
+    { title: "Tokens used", cell: (t) => compact(t.savings.sent_tokens), kind: "number wide" },
+    { title: "Spent", cell: spent, kind: "number" },
+    { title: "Money saved", cell: (t) => (t.savings.usd ? range(t.savings.usd, dollars) : "no price"), kind: "number wide" },
+    { title: "Bill saved", cell: saved, kind: "number" },
+  ], rows.toSorted((a, b) => b.totals.steps - a.totals.steps)));
 }
 
 function groups(rows) {
