@@ -61,7 +61,7 @@ func TestShadowTellsAModelThatRemembersFromOneThatForgets(t *testing.T) {
 				}
 				r.noRefusals()
 
-				report, err := service.Shadow(t.Context(), "", "")
+				report, err := service.Shadow(t.Context(), operator.Period{}, "", "")
 				equal(t, "error", err, nil)
 				points := report.Agreement.Points
 				equal(t, "several points", points >= 3, true)

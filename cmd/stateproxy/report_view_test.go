@@ -53,3 +53,19 @@ func TestReportAndOverviewAgreeOnAPeriod(t *testing.T) {
 		assert.Equal(t, get("/api/overview?since=today&until=yesterday").Code, http.StatusBadRequest)
 	}
 }
+
+func TestReportShowsWhatShadowModeFound(t *testing.T) {
+	step, repeat := spent("dear", "", 1e6, 1e6), spent("dear", "", 2e5, 1)
+	repeat.Kind = baseline.KindShadow
+	verdict := baseline.Call{ID: "verdict", Session: step.Session, Time: step.Time, Kind: baseline.KindShadow, Route: step.Route, Model: step.Model}
+	verdict.Verdict = &baseline.Decisions{Points: 1, Full: 1, Squares: 4, Divergences: map[string]int{"stops early": 1}}
+	o := deskWith(t, []baseline.Call{step, repeat, verdict})
+
+	text := strings.Join(strings.Fields(o.run("report", "--since", "7d")), " ")
+	for _, want := range []string{"Compacted matches 0.0%", "itself 100.0%", "stops early 1", "$2.00"} {
+		assert.Assert(t, strings.Contains(text, want), "want %q in %s", want, text)
+	}
+	printed := o.run("report", "--json")
+	o.expect(printed, "[shadow.agreement.compacted,shadow.agreement.full,totals.usd.amount]", "[0,1,10]")
+	assert.Assert(t, !strings.Contains(o.run("report", "--until", "2026-01-01"), "Shadow"))
+}

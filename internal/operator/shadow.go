@@ -13,11 +13,11 @@ type ShadowReport struct {
 	baseline.Shadow
 }
 
-// Shadow is nil if no session was followed. An empty route or model stands for all.
-func (s Service) Shadow(ctx context.Context, route, model string) (*ShadowReport, error) {
+// Shadow is nil if no session that began in the period was followed. An empty route or model stands for all.
+func (s Service) Shadow(ctx context.Context, period Period, route, model string) (*ShadowReport, error) {
 	var sum baseline.Totals
 	var runs []judge.Counts
-	err := s.Ledger.Each(ctx, func(session *baseline.Session) error {
+	err := begunIn{s.Ledger, period}.Each(ctx, func(session *baseline.Session) error {
 		shadow := session.Totals.Shadow
 		if shadow == nil || route != "" && session.Route != route || model != "" && session.Model != model {
 			return nil

@@ -50,15 +50,12 @@ type Spend struct {
 type Report struct {
 	*baseline.Experiment
 	Breakdown
+	Shadow *ShadowReport `json:"shadow,omitzero"`
 }
 
 // Report gives the spend of a period, and compares the stored sessions that began in it.
 func (s Service) Report(ctx context.Context, period Period, question baseline.Question) (*Report, error) {
-	ledger := s.Ledger
-	if !period.AllTime() {
-		ledger = begunIn{ledger, period}
-	}
-	experiment, err := baseline.Compare(ctx, ledger, question)
+	experiment, err := baseline.Compare(ctx, begunIn{s.Ledger, period}, question)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +64,11 @@ func (s Service) Report(ctx context.Context, period Period, question baseline.Qu
 		return nil, err
 	}
 	experiment.Totals, experiment.Savings = spend.Totals, spend.Savings
-	return &Report{experiment, spend.Breakdown}, nil
+	report := &Report{Experiment: experiment, Breakdown: spend.Breakdown}
+	if spend.Totals.Shadow != nil {
+		report.Shadow, err = s.Shadow(ctx, period, question.Route, question.Model)
+	}
+	return report, err
 }
 
 // Spend sums a period. route and model, if set, leave out every other.
@@ -88,6 +89,7 @@ func (s Service) Spend(ctx context.Context, period Period, route, model string) 
 
 	undated := sum(groups)
 	subtract(reflect.ValueOf(&undated).Elem(), reflect.ValueOf(sum(groupsOf(parts))))
+	undated.Shadow = nil // no release had shadow mode without daily totals
 	spend := &Spend{Sessions: overview.Sessions, Breakdown: Breakdown{Period: period, UndatedCalls: max(undated.Calls, 0)}}
 	switch {
 	case !period.AllTime():
@@ -106,9 +108,22 @@ func (s Service) Spend(ctx context.Context, period Period, route, model string) 
 	spend.Teams = teamsOf(parts)
 	spend.Groups = make([]Group, len(groups))
 	for i, g := range groups {
-		spend.Groups[i] = Group{g, g.Totals.Savings()}
+		spend.Groups[i] = Group{g, groupSavings(g, groups)}
 	}
 	return spend, nil
+}
+
+// groupSavings withholds the saving of a group whose route has folds that no
+// group of steps accounts for, as totals from an earlier release can.
+func groupSavings(g baseline.Group, all []baseline.Group) baseline.Savings {
+	s := g.Totals.Savings()
+	strayFolds := func(other baseline.Group) bool {
+		return other.Route == g.Route && other.Totals.Steps == 0 && other.Totals.Folds > 0
+	}
+	if s.Withheld == "" && slices.ContainsFunc(all, strayFolds) {
+		s.Share, s.USD, s.Withheld = baseline.Range{}, nil, "it is not known which of this route's models its fold model served"
+	}
+	return s
 }
 
 func (s Service) split(ctx context.Context, period Period) ([]baseline.Part, error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/stateproxy/stateproxy/internal/operator"
 )
 
-// Shadow writes what shadow mode has found. It writes nothing for nil.
-func Shadow(w io.Writer, r *operator.ShadowReport) error {
+// shadow writes what shadow mode has found. It writes nothing for nil.
+func shadow(w io.Writer, r *operator.ShadowReport) error {
 	if r == nil {
 		return nil
 	}

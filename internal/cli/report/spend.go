@@ -23,7 +23,10 @@ func Whole(w io.Writer, r *operator.Report) error {
 		fmt.Fprintln(w, "--by team splits the spend.")
 	}
 	fmt.Fprintln(w)
-	return Experiment(w, r.Experiment)
+	if err := Experiment(w, r.Experiment); err != nil {
+		return err
+	}
+	return shadow(w, r.Shadow)
 }
 
 func coverage(r *operator.Report) string {

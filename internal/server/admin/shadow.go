@@ -9,6 +9,10 @@ import (
 
 // shadow reads every session, so the console asks for it only where the totals show that there is any.
 func (a api) shadow(r *http.Request) (any, error) {
-	report, err := a.Shadow(r.Context(), r.URL.Query().Get("route"), r.URL.Query().Get("model"))
+	period, err := periodOf(r)
+	if err != nil {
+		return nil, err
+	}
+	report, err := a.Shadow(r.Context(), period, r.URL.Query().Get("route"), r.URL.Query().Get("model"))
 	return cmp.Or(report, &operator.ShadowReport{}), err
 }

@@ -22,7 +22,7 @@ export async function overview({ since, until }, server) {
     savingsStats(data),
     caveats(data),
     h("div", { class: "columns" }, handling(data.totals), health(data.totals)),
-    data.totals.shadow && await shadow(),
+    data.totals.shadow && await shadow({ since, until }),
     groups(data.groups ?? []),
     data.teams.some(({ team }) => team) && teams(data.teams),
   ];

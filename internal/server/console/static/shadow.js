@@ -3,8 +3,8 @@ import { h } from "./dom.js";
 import { count, dollars, percent, plural, range } from "./format.js";
 import { card, note } from "./parts.js";
 
-export async function shadow() {
-  const data = await get("shadow");
+export async function shadow(period) {
+  const data = await get("shadow", period);
   const found = data.agreement;
   const compared = found.points === 0 ? [] : [
     ["Compacted matches", percent(found.compacted)],
