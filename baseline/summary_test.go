@@ -98,7 +98,11 @@ func TestAddCoversEveryField(t *testing.T) {
 				fill(v.Field(i), n)
 			}
 		case reflect.Map:
-			v.Set(reflect.ValueOf(map[string]int64{"short": n}))
+			v.Set(reflect.MakeMap(v.Type()))
+			v.SetMapIndex(reflect.ValueOf("short"), reflect.ValueOf(n).Convert(v.Type().Elem()))
+		case reflect.Pointer:
+			v.Set(reflect.New(v.Type().Elem()))
+			fill(v.Elem(), n)
 		default:
 			v.Set(reflect.ValueOf(n).Convert(v.Type()))
 		}

@@ -62,22 +62,31 @@ type caller struct {
 	header http.Header
 }
 
+// reception decides whom a request is from, and where it goes.
+type reception struct {
+	config *Config
+	routes map[string]*route
+	rules  rules
+	// id marks this process's upstream requests, to catch them if they come back.
+	id string
+}
+
 // identify reads the proxy's own headers, or the same settings from a
 // /with/name=value,… prefix. Headers win. called is nil on a path that is no
 // protocol's. The route is left open only where the body's model decides it.
-func (p *Proxy) identify(r *http.Request, called wire.Protocol) (*caller, *wire.Problem) {
+func (d *reception) identify(r *http.Request, called wire.Protocol) (*caller, *wire.Problem) {
 	c := &caller{endpoint: endpointFor(r, called), query: r.URL.RawQuery, callsModel: called != nil && r.Method == http.MethodPost}
 	settings, fault := c.readPath(r.URL)
 	if fault != nil {
 		return nil, fault
 	}
 	c.protocol = protocolOf(called, c.path, provider.ProtocolInHeader(r.Header))
-	c.tenant, c.secrets = tenantOf(r, p.config.TenantHeader)
-	if fault = p.admit(r, c.secrets); fault != nil {
+	c.tenant, c.secrets = tenantOf(r, d.config.TenantHeader)
+	if fault = d.admit(r, c.secrets); fault != nil {
 		return nil, fault
 	}
 	for _, secret := range c.secrets {
-		if vendor := provider.VendorOfKey(secret); vendor != nil && !p.isClientToken(secret) {
+		if vendor := provider.VendorOfKey(secret); vendor != nil && !d.isClientToken(secret) {
 			c.keyVendor = vendor
 		}
 	}
@@ -90,18 +99,18 @@ func (p *Proxy) identify(r *http.Request, called wire.Protocol) (*caller, *wire.
 	if c.naming, fault = readNaming(r.Header, settings["session"]); fault != nil {
 		return nil, fault
 	}
-	if c.team, fault = readTeam(r.Header, p.config.TeamHeader, settings["team"]); fault != nil {
+	if c.team, fault = readTeam(r.Header, d.config.TeamHeader, settings["team"]); fault != nil {
 		return nil, fault
 	}
 	switch name := cmp.Or(r.Header.Get(headerRoute), settings["route"]); {
-	case name != "" && p.routes[name] == nil:
-		return nil, badRequest("unknown_route", "There is no route %q. Name one of these with %s: %s.", name, headerRoute, p.routeNames())
+	case name != "" && d.routes[name] == nil:
+		return nil, badRequest("unknown_route", "There is no route %q. Name one of these with %s: %s.", name, headerRoute, d.routeNames())
 	case name != "":
-		return c, p.settle(r, c, p.routes[name])
-	case c.mayNameModel(r) && p.rules.needModel(cmp.Or(c.protocol, protocols.Default.Name())):
+		return c, d.settle(r, c, d.routes[name])
+	case c.mayNameModel(r) && d.rules.needModel(cmp.Or(c.protocol, protocols.Default.Name())):
 		return c, nil
 	}
-	return c, p.settleByModel(r, c, "")
+	return c, d.settleByModel(r, c, "")
 }
 
 // endpointFor is the protocol that gives a request's errors their shape, and a held key its header.
@@ -118,29 +127,29 @@ func (c *caller) mayNameModel(r *http.Request) bool {
 }
 
 // settleByModel chooses the route, if that is still open. inBody is the model that the body names, or "".
-func (p *Proxy) settleByModel(r *http.Request, c *caller, inBody string) *wire.Problem {
+func (d *reception) settleByModel(r *http.Request, c *caller, inBody string) *wire.Problem {
 	if c.route != nil {
 		return nil
 	}
-	chosen, fault := p.chooseRoute(c, cmp.Or(inBody, provider.ModelInPath(c.path)))
+	chosen, fault := d.chooseRoute(c, cmp.Or(inBody, provider.ModelInPath(c.path)))
 	if fault != nil {
 		return fault
 	}
-	return p.settle(r, c, chosen)
+	return d.settle(r, c, chosen)
 }
 
 // settle fills in all that depends on the route.
-func (p *Proxy) settle(r *http.Request, c *caller, to *route) *wire.Problem {
+func (d *reception) settle(r *http.Request, c *caller, to *route) *wire.Problem {
 	c.route = to
 	// A web page must not be able to spend a key that the proxy holds.
-	if to.UpstreamKey != "" && len(p.config.ClientTokens) == 0 && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "") {
+	if to.UpstreamKey != "" && len(d.config.ClientTokens) == 0 && (r.Header.Get("Origin") != "" || r.Header.Get("Sec-Fetch-Site") != "") {
 		return wire.NewProblem(http.StatusForbidden, "browser_request", "This proxy holds the provider's key, so it serves browsers only with --client-token.")
 	}
 	if fault := c.checkVendor(); fault != nil {
 		return fault
 	}
 	var err error
-	if c.skill, err = p.config.Skills.Get(cmp.Or(c.askedSkill, to.Skill)); err != nil {
+	if c.skill, err = d.config.Skills.Get(cmp.Or(c.askedSkill, to.Skill)); err != nil {
 		return badRequest("unknown_skill", "%v", err)
 	}
 	c.mode = cmp.Or(c.askedMode, to.Mode, Mode(c.skill.Mode), ModeAuto)
@@ -148,7 +157,7 @@ func (p *Proxy) settle(r *http.Request, c *caller, to *route) *wire.Problem {
 		c.mode = cmp.Or(c.askedMode, ModeOff)
 	}
 	c.base = provider.VersionedBase(to.upstream, c.protocol)
-	c.header = p.upstreamHeader(r.Header, to, c.endpoint)
+	c.header = d.upstreamHeader(r.Header, to, c.endpoint)
 	if to.UpstreamKey != "" {
 		c.secrets = append(c.secrets, to.UpstreamKey)
 	}
@@ -206,35 +215,35 @@ func tenantOf(r *http.Request, tenantHeader string) (tenant string, secrets []st
 	return cmp.Or(tenant, strings.Join(secrets, "\n")), secrets
 }
 
-func (p *Proxy) admit(r *http.Request, secrets []string) *wire.Problem {
-	if slices.ContainsFunc(r.Header[headerVia], func(via string) bool { return strings.Contains(via, p.id) }) {
+func (d *reception) admit(r *http.Request, secrets []string) *wire.Problem {
+	if slices.ContainsFunc(r.Header[headerVia], func(via string) bool { return strings.Contains(via, d.id) }) {
 		return wire.NewProblem(http.StatusLoopDetected, "upstream_loop", "The upstream leads back to this proxy. Set --upstream to the provider's base URL.")
 	}
-	if len(p.config.ClientTokens) > 0 && !slices.ContainsFunc(secrets, p.isClientToken) {
+	if len(d.config.ClientTokens) > 0 && !slices.ContainsFunc(secrets, d.isClientToken) {
 		return wire.NewProblem(http.StatusUnauthorized, "invalid_api_key", "This proxy needs its client token, as the API key or in %s.", headerToken)
 	}
 	return nil
 }
 
-func (p *Proxy) isClientToken(secret string) bool {
+func (d *reception) isClientToken(secret string) bool {
 	given := sha256.Sum256([]byte(secret))
-	return slices.ContainsFunc(p.config.ClientTokens, func(token string) bool {
+	return slices.ContainsFunc(d.config.ClientTokens, func(token string) bool {
 		want := sha256.Sum256([]byte(token))
 		return subtle.ConstantTimeCompare(given[:], want[:]) == 1
 	})
 }
 
 // upstreamHeader is the caller's header without what was meant for the proxy.
-func (p *Proxy) upstreamHeader(given http.Header, to *route, endpoint wire.Endpoint) http.Header {
+func (d *reception) upstreamHeader(given http.Header, to *route, endpoint wire.Endpoint) http.Header {
 	header := make(http.Header, len(given)+2)
 	upstream.CopyEndToEnd(header, given)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, headerPrefix) || name == "Expect" })
-	header[headerVia] = append(slices.Clone(given[headerVia]), p.id)
+	header[headerVia] = append(slices.Clone(given[headerVia]), d.id)
 	if header["User-Agent"] == nil {
 		header["User-Agent"] = []string{""} // or net/http adds its own
 	}
 	for _, name := range credentialHeaders {
-		if fields := strings.Fields(header.Get(name)); to.UpstreamKey != "" || len(fields) > 0 && p.isClientToken(fields[len(fields)-1]) {
+		if fields := strings.Fields(header.Get(name)); to.UpstreamKey != "" || len(fields) > 0 && d.isClientToken(fields[len(fields)-1]) {
 			delete(header, name)
 		}
 	}

@@ -110,7 +110,7 @@ func (p *Proxy) endRun(ctx context.Context, mark string, end chain.End) (chain.S
 	}
 	var err error
 	for _, id := range tally.Tasks() {
-		err = errors.Join(err, ledger.SetOutcome(ctx, id, baseline.Outcome{Success: end.Success}))
+		err = errors.Join(err, ledger.SetOutcome(ctx, id, baseline.Outcome{Success: end.Success, Inferred: true}))
 	}
 	return tally.Summary(), err
 }

@@ -1,13 +1,19 @@
 package proxy_test
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
+
+	"gotest.tools/v3/assert"
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/step/chain"
 	"github.com/stateproxy/stateproxy/proxy"
+	"github.com/stateproxy/stateproxy/session/memory"
 )
 
 func (r *rig) totalsOf(session string) (totals baseline.Totals) {
@@ -86,4 +92,23 @@ func TestOnlyTheFirstProxyOfAChainWorks(t *testing.T) {
 	equal(t, "action", a.action, "compacted")
 	equal(t, "rows of the first", len(steps), 8)
 	equal(t, "rows of the last", len(last.ledger(baseline.KindAgent)), 0)
+}
+
+func TestTheEndOfARunLeavesAnOutcomeThatWasGiven(t *testing.T) {
+	store := memory.New(time.Hour)
+	r := newRig(t, proxy.Config{Store: store, Ledger: store}, scripted.Options{})
+	a := r.agent("a")
+	a.header.Set(chain.HeaderRun, "token")
+	a.step()
+	r.flush()
+	assert.NilError(t, store.SetOutcome(t.Context(), a.session, baseline.Outcome{Success: false}))
+
+	end := httptest.NewRequest(http.MethodPost, "/v1"+chain.Path, strings.NewReader(`{"sessions":["`+a.session+`"],"success":true}`))
+	end.Header.Set(chain.HeaderRun, "token")
+	answer := httptest.NewRecorder()
+	r.proxy.ServeHTTP(answer, end)
+	contains(t, "the run's summary", answer.Body.String(), `"steps":1`)
+	summary, err := store.Session(t.Context(), a.session)
+	assert.NilError(t, err)
+	equal(t, "success", summary.Outcome.Success, false)
 }

@@ -37,7 +37,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 
 func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.Protocol, side wire.Side) *wire.Problem {
 	start := time.Now()
-	c, fault := p.identify(r, protocol)
+	c, fault := p.reception.identify(r, protocol)
 	if fault != nil {
 		return fault
 	}
@@ -73,9 +73,9 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	case errors.Is(err, rawjson.ErrTooDeep) || errors.Is(err, wire.ErrTooManyMessages):
 		return badRequest("request_too_complex", "%v.", err)
 	case err != nil:
-		fault = p.settleByModel(r, c, modelIn(plain))
+		fault = p.reception.settleByModel(r, c, modelIn(plain))
 	default:
-		fault = p.settleByModel(r, c, request.Model)
+		fault = p.reception.settleByModel(r, c, request.Model)
 	}
 	switch {
 	case fault != nil:
@@ -109,7 +109,7 @@ func (p *Proxy) forwardByModel(w http.ResponseWriter, r *http.Request, c *caller
 		defer plain.Release()
 		model = modelIn(plain)
 	}
-	if fault := p.settleByModel(r, c, model); fault != nil {
+	if fault := p.reception.settleByModel(r, c, model); fault != nil {
 		return fault
 	}
 	r.Body, r.ContentLength, r.TransferEncoding = sent.Open(sent.Bytes()), int64(len(sent.Bytes())), nil

@@ -106,8 +106,8 @@ func (all rules) homeOf(vendor *provider.Vendor) *route {
 }
 
 // chooseRoute finds the route of a request that names none. model is empty if it has none that can be read.
-func (p *Proxy) chooseRoute(c *caller, model string) (*route, *wire.Problem) {
-	fallback := p.routes[defaultRoute]
+func (d *reception) chooseRoute(c *caller, model string) (*route, *wire.Problem) {
+	fallback := d.routes[defaultRoute]
 	if fallback != nil && !fallback.Match.empty() {
 		fallback = nil
 	}
@@ -116,24 +116,24 @@ func (p *Proxy) chooseRoute(c *caller, model string) (*route, *wire.Problem) {
 		protocol = protocols.Default.Name()
 	}
 	// A guess could hand the caller's key to the wrong provider.
-	if model == "" && c.callsModel && p.rules.needModel(protocol) {
+	if model == "" && c.callsModel && d.rules.needModel(protocol) {
 		return nil, badRequest("no_route", "Routes are chosen by model here, and no model can be read from this request. "+
 			"Send a JSON body with a model, or name a route with %s.", headerRoute)
 	}
-	if matched := p.rules.matching(protocol, model); matched != nil {
+	if matched := d.rules.matching(protocol, model); matched != nil {
 		return matched, nil
 	}
-	home := p.rules.homeOf(c.keyVendor)
+	home := d.rules.homeOf(c.keyVendor)
 	if model == "" && !c.callsModel {
-		ofProtocol := p.rules.first(func(r rule) bool { return r.names(protocol) })
-		if follows := cmp.Or(ofProtocol, home, p.rules.homeOf(c.clientVendor())); follows != nil {
+		ofProtocol := d.rules.first(func(r rule) bool { return r.names(protocol) })
+		if follows := cmp.Or(ofProtocol, home, d.rules.homeOf(c.clientVendor())); follows != nil {
 			return follows, nil
 		}
 	}
 	switch {
 	case fallback == nil:
-		return nil, badRequest(p.noRouteCode(), "No route matches protocol %q and model %q, and there is no default route. Name one of these with %s: %s.",
-			protocol, modelLabel(model), headerRoute, p.routeNames())
+		return nil, badRequest(d.noRouteCode(), "No route matches protocol %q and model %q, and there is no default route. Name one of these with %s: %s.",
+			protocol, modelLabel(model), headerRoute, d.routeNames())
 	case home != nil && fallback.UpstreamKey == "" && fallback.vendor != c.keyVendor && fallback.upstream.Host != home.upstream.Host:
 		return nil, badRequest("wrong_vendor", "The key is %s's, but route %q does not match protocol %q and model %q, and the default route leads elsewhere. "+
 			"Nothing was sent. Widen that route's match, or name a route with %s.", c.keyVendor.Name, home.name, protocol, modelLabel(model), headerRoute)
@@ -142,15 +142,15 @@ func (p *Proxy) chooseRoute(c *caller, model string) (*route, *wire.Problem) {
 }
 
 // noRouteCode is unknown_route where routes can only be chosen by name.
-func (p *Proxy) noRouteCode() string {
-	if len(p.rules) == 0 {
+func (d *reception) noRouteCode() string {
+	if len(d.rules) == 0 {
 		return "unknown_route"
 	}
 	return "no_route"
 }
 
-func (p *Proxy) routeNames() string {
-	return strings.Join(slices.Sorted(maps.Keys(p.routes)), ", ")
+func (d *reception) routeNames() string {
+	return strings.Join(slices.Sorted(maps.Keys(d.routes)), ", ")
 }
 
 // clientVendor is the vendor that the protocol alone gives away, or nil.

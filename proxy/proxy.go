@@ -38,13 +38,10 @@ import (
 
 // Proxy is an http.Handler. Agents use its /v1 as their base URL.
 type Proxy struct {
-	config Config
-	routes map[string]*route
-	rules  rules
-	router chi.Router
-	log    *slog.Logger
-	// id marks this process's upstream requests, to catch them if they come back.
-	id string
+	config    Config
+	reception *reception
+	router    chi.Router
+	log       *slog.Logger
 
 	tracker *lineage.Tracker
 	ledger  *ledger.Queue
@@ -102,11 +99,12 @@ func New(config Config) (*Proxy, error) {
 		}
 	}
 	p := &Proxy{
-		config: config, routes: routes, rules: newRules(routes), router: chi.NewRouter(), log: config.Logger, id: rand.Text()[:12],
-		tracker: lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
-		ledger:  ledger.NewQueue(config.Ledger, config.OnCall, config.Logger),
-		bodies:  &body.Budget{MaxBody: config.MaxBody, MaxInFlight: config.MaxInFlight},
-		memo:    wire.NewMemo(), notes: plan.NewNotesCache(), shrunk: shrink.NewCache(),
+		config: config, router: chi.NewRouter(), log: config.Logger,
+		reception: &reception{config: &config, routes: routes, rules: newRules(routes), id: rand.Text()[:12]},
+		tracker:   lineage.NewTracker(lineage.NewStore(config.Store, config.Logger)),
+		ledger:    ledger.NewQueue(config.Ledger, config.OnCall, config.Logger),
+		bodies:    &body.Budget{MaxBody: config.MaxBody, MaxInFlight: config.MaxInFlight},
+		memo:      wire.NewMemo(), notes: plan.NewNotesCache(), shrunk: shrink.NewCache(),
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.shadows = &shadows{latest: map[string]chan struct{}{}}

@@ -18,6 +18,7 @@ import (
 	"github.com/stateproxy/stateproxy/proxy"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/session/memory"
+	"github.com/stateproxy/stateproxy/skills"
 )
 
 func onEveryStore(t *testing.T, test func(*testing.T, storage.Backend)) {
@@ -56,7 +57,7 @@ func TestTwoTenantsWithOneIDGetTwoSessions(t *testing.T) {
 			equal(t, "the first id", first.session, header)
 			equal(t, "the second id has a suffix", strings.HasPrefix(second.session, header+"~"), true)
 
-			service := operator.Service{Store: backend, Ledger: backend}
+			service := operator.Service{Store: backend, Ledger: backend, Skills: skills.Bundled()}
 			for a, steps := range map[*agent]int64{first: 2, second: 3} {
 				_, err := service.SetOutcome(t.Context(), a.session, baseline.Outcome{Success: a == first})
 				assert.NilError(t, err)

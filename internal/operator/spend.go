@@ -84,7 +84,7 @@ func (s Service) Spend(ctx context.Context, period Period, route, model string) 
 	}
 	unwanted := func(g baseline.Group) bool { return route != "" && g.Route != route || model != "" && g.Model != model }
 	unwantedPart := func(p baseline.Part) bool { return unwanted(p.Group) }
-	groups := slices.DeleteFunc(overview.Groups, unwanted)
+	groups := slices.DeleteFunc(joinFoldGroups(overview.Groups), unwanted)
 	parts = slices.DeleteFunc(parts, unwantedPart)
 
 	undated := sum(groups)
@@ -111,19 +111,6 @@ func (s Service) Spend(ctx context.Context, period Period, route, model string) 
 		spend.Groups[i] = Group{g, groupSavings(g, groups)}
 	}
 	return spend, nil
-}
-
-// groupSavings withholds the saving of a group whose route has folds that no
-// group of steps accounts for, as totals from an earlier release can.
-func groupSavings(g baseline.Group, all []baseline.Group) baseline.Savings {
-	s := g.Totals.Savings()
-	strayFolds := func(other baseline.Group) bool {
-		return other.Route == g.Route && other.Totals.Steps == 0 && other.Totals.Folds > 0
-	}
-	if s.Withheld == "" && slices.ContainsFunc(all, strayFolds) {
-		s.Share, s.USD, s.Withheld = baseline.Range{}, nil, "it is not known which of this route's models its fold model served"
-	}
-	return s
 }
 
 func (s Service) split(ctx context.Context, period Period) ([]baseline.Part, error) {

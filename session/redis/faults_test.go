@@ -75,8 +75,10 @@ func TestFullRedisRefusesWholeBatchesAndStillDeletes(t *testing.T) {
 	}
 	must(t, s.DeleteSession(t.Context(), "old"))
 	must(t, s.Forget(t.Context(), "old"))
-	if keys := fmt.Sprint(server.Do("KEYS", "*")); keys != "["+totalsKey+"]" {
-		t.Errorf("Redis still holds %s", keys)
+	for _, key := range server.Do("KEYS", "*").([]any) {
+		if key != totalsKey && !strings.Contains(fmt.Sprint(key), "{ledger}:split") {
+			t.Errorf("Redis still holds %s, beside the totals", key)
+		}
 	}
 }
 

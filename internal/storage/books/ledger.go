@@ -116,7 +116,6 @@ func (l ledger) Overview(ctx context.Context) (baseline.Overview, error) {
 	slices.SortFunc(overview.Groups, func(a, b baseline.Group) int {
 		return cmp.Or(cmp.Compare(a.Route, b.Route), cmp.Compare(a.Model, b.Model))
 	})
-	overview.Groups = joinFoldGroups(overview.Groups)
 	for i := range overview.Groups {
 		overview.Totals.Add(&overview.Groups[i].Totals)
 	}

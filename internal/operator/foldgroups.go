@@ -1,4 +1,4 @@
-package books
+package operator
 
 import (
 	"slices"
@@ -25,4 +25,17 @@ func joinFoldGroups(groups []baseline.Group) []baseline.Group {
 		}
 	}
 	return slices.DeleteFunc(groups, joins)
+}
+
+// groupSavings withholds the saving of a group whose route has folds that no
+// group of steps accounts for, as totals from an earlier release can.
+func groupSavings(g baseline.Group, all []baseline.Group) baseline.Savings {
+	s := g.Totals.Savings()
+	strayFolds := func(other baseline.Group) bool {
+		return other.Route == g.Route && other.Totals.Steps == 0 && other.Totals.Folds > 0
+	}
+	if s.Withheld == "" && slices.ContainsFunc(all, strayFolds) {
+		s.Share, s.USD, s.Withheld = baseline.Range{}, nil, "it is not known which of this route's models its fold model served"
+	}
+	return s
 }
