@@ -68,12 +68,13 @@ func TestTwoTenantsWithOneIDGetTwoSessions(t *testing.T) {
 			}
 
 			for _, parent := range []*agent{second, first} {
-				child := r.tenant(parent.name, header, header)
+				child := r.tenant("child", header, header)
+				child.key = parent.key
 				child.header.Set("X-Claude-Code-Agent-Id", "a1")
 				child.step()
 				store.trips.Store(0)
 				child.step()
-				equal(t, "round trips of a subagent", store.trips.Load(), 2)
+				equal(t, "round trips of a subagent under "+parent.session, store.trips.Load(), 2)
 				detail, err := service.Detail(t.Context(), parent.session)
 				assert.NilError(t, err)
 				assert.Equal(t, len(detail.Children), 1)
