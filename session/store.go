@@ -21,7 +21,9 @@ type Write struct {
 
 // Store keeps checkpoints, leases and the pause switch. It is safe for
 // concurrent use, shares no memory with its callers, and expires each
-// checkpoint a fixed time after its last write.
+// checkpoint a fixed time after its last write. If that is under five hours,
+// the store should say so with a method TTL() time.Duration, so that a running
+// session's Σ is written again in time.
 type Store interface {
 	// Get returns one entry per key in one round trip. The entry is nil where
 	// the record is absent, expired, corrupt or of a newer format.

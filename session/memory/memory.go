@@ -56,6 +56,9 @@ func newBounded(ttl time.Duration, checkpointBytes, ledgerBytes int) *Store {
 	}
 }
 
+// TTL is how long a record outlives its last write.
+func (s *Store) TTL() time.Duration { return s.checkpoints.ttl }
+
 // Close does nothing: there is nothing to release but memory.
 func (s *Store) Close() error { return nil }
 

@@ -141,3 +141,6 @@ func recordOf(reply any) []byte {
 	}
 	return nil
 }
+
+// TTL is how long a record outlives its last write.
+func (s *Store) TTL() time.Duration { return time.Duration(s.ttlMillis) * time.Millisecond }

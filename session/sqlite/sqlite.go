@@ -179,4 +179,7 @@ func resultCode(err error) int {
 
 func now() int64 { return time.Now().UnixMilli() }
 
+// TTL is how long a record outlives its last write.
+func (s *Store) TTL() time.Duration { return s.ttl }
+
 func (s *Store) expiry() int64 { return now() + s.ttl.Milliseconds() }
