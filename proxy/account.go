@@ -107,7 +107,7 @@ func (s *scene) giveUp(ctx context.Context, span trace.Span, a plan.Attempt, err
 	row := s.agentRow(a)
 	row.Status, row.Failed = s.statusOf(err), true
 	_, isRefusal := errors.AsType[*upstream.Refusal](err)
-	_, isProblem := errors.AsType[*wire.Problem](err)
+	problem, isProblem := errors.AsType[*wire.Problem](err)
 	if s.out.Status() != 0 && !isRefusal && !isProblem {
 		// A reply that broke off is still billed for its prompt.
 		row.Status = s.out.Status()
@@ -120,5 +120,9 @@ func (s *scene) giveUp(ctx context.Context, span trace.Span, a plan.Attempt, err
 	}
 	s.proxy.log.Warn(fmt.Sprintf("step %d failed", s.request.Len()+1), "session", row.Session, "error", err)
 	s.out.Label(row.Session, plan.Reason(row.Reason).Action())
+	if isProblem && problem.TooLong && provider.WantsLengthErrorAsEvent(s.caller.header) {
+		s.out.FailForLength(problem)
+		return
+	}
 	s.out.Fail(err)
 }

@@ -44,8 +44,8 @@ func (s *scene) ask(ctx context.Context, a plan.Attempt) (answer, error) {
 		var again *verdict
 		if err == nil {
 			again, err = s.followUp(ctx, a, reply)
-		} else if again = s.remedy(ctx, a, err); again != nil {
-			err = nil
+		} else {
+			again, err = s.remedy(ctx, a, err)
 		}
 		if again == nil {
 			return got, err
@@ -130,32 +130,37 @@ func guarded(in *plan.Input, p plan.Plan) bool {
 }
 
 // remedy plans another call after a refusal that the proxy may have caused, or
-// can cure. With nil, the agent gets the error.
-func (s *scene) remedy(ctx context.Context, a plan.Attempt, err error) *verdict {
+// can cure. Otherwise it returns the error for the agent.
+func (s *scene) remedy(ctx context.Context, a plan.Attempt, err error) (*verdict, error) {
 	refusal, ok := errors.AsType[*upstream.Refusal](err)
 	if !ok || s.input.Untouched() != "" {
-		return nil
+		return nil, err
 	}
 	switch refusal.Fault {
 	case provider.TooLong:
 		learnt, ok := a.Overflowed(s.input, refusal.Limit)
 		if !ok {
-			return nil
+			return nil, err
 		}
-		if next, err := s.planToFit(ctx, learnt); err == nil && next.Plan.Tokens() < a.Plan.Tokens() {
-			return &verdict{baseline.KindRetry, "too-long", next}
+		next, foldErr := s.planToFit(ctx, learnt)
+		if foldErr == nil && next.Plan.Tokens() < a.Plan.Tokens() {
+			return &verdict{baseline.KindRetry, "too-long", next}, nil
+		}
+		// Agents retry a rate limit, and the fold then resumes. They would not retry for length.
+		if upstream.RefusedFor(foldErr, provider.Other) {
+			return &verdict{baseline.KindRetry, "too-long", a}, foldErr
 		}
 	case provider.BoundReasoning:
 		if a, ok = a.Unsign(s.input); ok {
-			return &verdict{baseline.KindRetry, "bound-reasoning", a}
+			return &verdict{baseline.KindRetry, "bound-reasoning", a}, nil
 		}
 		fallthrough
 	case provider.Malformed:
 		if next, ok := a.FallBack(s.input); ok {
-			return &verdict{baseline.KindRetry, "rewrite-refused", next}
+			return &verdict{baseline.KindRetry, "rewrite-refused", next}, nil
 		}
 	}
-	return nil
+	return nil, err
 }
 
 // followUp plans another call if the reply is not for the agent.

@@ -8,7 +8,6 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/step/fold"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/session"
@@ -33,13 +32,13 @@ func (s *scene) absorb(ctx context.Context, got answer) (answer, *baseline.Chang
 	case applied:
 	case reply.Truncated:
 		return got, change // a patch that was cut off is missing, in all but name
-	case change.Fault == contract.FaultEmpty:
-		return got, change // a repair at every step would have no bound, while a catch-up backs off
+	case change.Fault == contract.FaultEmpty || !a.At.MayRepair(s.input):
+		return got, change // a catch-up takes over
 	default:
 		done := s.out.Working(s.request.Stream)
 		defer done()
-		var repaired string
-		repaired, state = fold.Repair(ctx, s.foldJob(*a, s.request.Len()), reply, change)
+		repaired, result := s.proxy.folds.Repair(ctx, s.foldJob(*a, s.request.Len()), reply, change)
+		state, a.At = result.State, a.At.Repaired(s.input, repaired != "", result.Report)
 		if repaired == "" {
 			return got, change
 		}
@@ -62,6 +61,7 @@ func (got answer) endsTask(request *wire.Request) bool {
 func (s *scene) commit(ctx context.Context, got answer, echoes [][]compactor.Content, row baseline.Call) baseline.Call {
 	a, history, n := &got.attempt, s.input.History, s.request.Len()
 	a.At = plan.Advance(s.input, *a)
+	a.At.Progress.Budget.Earn(row.BaselineCost.Units)
 	var due bool
 	a.At, due = plan.Schedule(s.input, *a, s.book.Prices(got.reply.Model, s.input.Model), got.endsTask(s.request))
 	job := s.foldJob(*a, n)

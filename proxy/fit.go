@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/stateproxy/stateproxy/internal/step/fold"
@@ -88,13 +89,18 @@ func (s *scene) warnOfPlan(a plan.Attempt) {
 
 // foldNow folds before the request is sent, at least through the given exchange.
 func (s *scene) foldNow(ctx context.Context, a plan.Attempt, atLeast int) (plan.Position, error) {
+	job := s.foldJob(a, atLeast)
+	job.Urgency = fold.Awaited
+	if a.NeedsFold(s.input) {
+		job.Urgency = fold.Needed
+	}
 	defer s.out.Working(s.request.Stream)()
 	select {
 	case <-ctx.Done():
 		return a.At, ctx.Err()
-	case result := <-s.proxy.folds.Start(ctx, s.foldJob(a, atLeast)):
+	case result := <-s.proxy.folds.Start(ctx, job):
 		if result.Err != nil {
-			return a.At.FoldFailed(s.input, result.State), result.Err
+			return a.At.FoldFailed(s.input, result.State, result.Report), result.Err
 		}
 		a.At.Progress.Account.Pay(a.Quote(s.input, s.book.Prices(s.input.Model)))
 		return a.At.Folded(s.input, result.State, result.Report), nil
@@ -123,9 +129,18 @@ func (s *scene) rules(a plan.Attempt) patch.Rules {
 // cannotFit explains a failed fold to an agent whose request needed it. A
 // refusal that the agent would have met itself, such as a rate limit, is passed on.
 func cannotFit(err error) error {
-	if upstream.RefusedFor(err, provider.Other, provider.BadTemplate) {
+	failure, counted := errors.AsType[*fold.Failure](err)
+	cause := upstream.WithoutURL(err)
+	switch {
+	case counted && failure.Hopeless:
+		return wire.ContextTooLong("The history does not fit the model's window, and folding it keeps failing: %v. Compact the conversation, or start a new one.", cause)
+	case upstream.RefusedFor(err, provider.Other, provider.BadTemplate):
 		return err
 	}
-	return wire.NewProblem(http.StatusServiceUnavailable, "fold_failed",
-		"The history does not fit the model's window, and folding it failed: %v. Nothing was lost; try again.", err)
+	problem := wire.NewProblem(http.StatusServiceUnavailable, "fold_failed",
+		"The history does not fit the model's window, and folding it failed: %v. Nothing was lost; try again.", cause)
+	if counted {
+		problem.RetryAfter = failure.Wait
+	}
+	return problem
 }

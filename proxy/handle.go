@@ -18,6 +18,7 @@ import (
 	"github.com/stateproxy/stateproxy/internal/step/ledger"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/step/plan"
+	"github.com/stateproxy/stateproxy/internal/step/provider"
 	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
@@ -31,6 +32,12 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	protocol, side := protocols.ForCall(r.URL.Path)
 	if problem := p.dispatch(w, r, protocol, side); problem != nil {
 		p.log.Warn("refused a request: "+problem.Code, "status", problem.Status, "detail", problem.Message)
+		if protocol != nil && problem.TooLong && provider.WantsLengthErrorAsEvent(r.Header) {
+			out := downstream.New(w, protocol, time.Now())
+			defer out.Close()
+			out.FailForLength(problem)
+			return
+		}
 		problem.Write(w, endpointFor(r, protocol))
 	}
 }
@@ -70,7 +77,9 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 		return fault
 	}
 	switch {
-	case errors.Is(err, rawjson.ErrTooDeep) || errors.Is(err, wire.ErrTooManyMessages):
+	case errors.Is(err, wire.ErrTooManyMessages):
+		return badRequest("request_too_complex", "%v.", err).ForLength()
+	case errors.Is(err, rawjson.ErrTooDeep):
 		return badRequest("request_too_complex", "%v.", err)
 	case err != nil:
 		fault = p.reception.settleByModel(r, c, modelIn(plain))

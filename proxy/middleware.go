@@ -5,19 +5,24 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"runtime/debug"
 )
 
 // Wrap returns a Proxy whose upstream is next, for use as middleware in front
 // of a gateway's own handler. next sees the paths that the Proxy was called
 // with. config.Transport is not used.
 func Wrap(next http.Handler, config Config) (*Proxy, error) {
-	config.Upstream, config.Transport = cmp.Or(config.Upstream, "http://next.invalid/v1"), handlerTransport{next}
+	config.Upstream, config.Transport = cmp.Or(config.Upstream, "http://next.invalid/v1"), handlerTransport{next, cmp.Or(config.Logger, slog.Default())}
 	return New(config)
 }
 
 // handlerTransport calls a handler in place of a server, and keeps its streaming.
-type handlerTransport struct{ next http.Handler }
+type handlerTransport struct {
+	next http.Handler
+	log  *slog.Logger
+}
 
 func (t handlerTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(request.Context())
@@ -37,6 +42,9 @@ func (t handlerTransport) RoundTrip(request *http.Request) (*http.Response, erro
 			var err error
 			if fault := recover(); fault != nil {
 				err = fmt.Errorf("the handler failed: %v", fault)
+				if fault != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
+					t.log.Error("the wrapped handler panicked", "panic", fault, "stack", string(debug.Stack()))
+				}
 			}
 			if err != nil && !w.sent {
 				failed <- err

@@ -142,8 +142,8 @@ func TestInlinePatchesCutNoLargeHistoryAgainstAnEmptyState(t *testing.T) {
 		for range 20 {
 			a.step()
 		}
-		equal(t, "folds, which back off", r.folds(), 3)
-		equal(t, "challenges", len(r.seen(scripted.PurposeRepair)), 3)
+		equal(t, "folds, which back off and use up the budget", r.folds(), 2)
+		equal(t, "challenges", len(r.seen(scripted.PurposeRepair)), 2)
 
 		r.use(diligent)
 		a.run(2)

@@ -30,6 +30,11 @@ func (p *Proxy) step(ctx context.Context, arrived *arrival, out *downstream.Writ
 		return
 	}
 
+	if problem := nearsLimit(ctx, s); problem != nil {
+		s.giveUp(ctx, span, plan.Attempt{At: at}, problem)
+		return
+	}
+
 	// Decide what to send. Only this stage waits for a fold.
 	attempt, err := s.planToFit(ctx, plan.Attempt{At: at})
 	if err != nil {

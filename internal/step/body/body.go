@@ -143,7 +143,7 @@ func (r *bodyReader) Close() error {
 // TooLarge refuses a body beyond MaxBody.
 func (b *Budget) TooLarge() *wire.Problem {
 	return wire.NewProblem(http.StatusRequestEntityTooLarge, "request_too_large",
-		"The request body is larger than %d bytes. Send less, or raise --max-body.", b.MaxBody)
+		"The request body is larger than %d bytes. Send less, or raise --max-body.", b.MaxBody).ForLength()
 }
 
 // readAll reads source, which is expected to have size bytes.

@@ -160,6 +160,13 @@ func (c *Writer) Fail(err error) {
 	_ = c.flush()
 }
 
+// FailForLength gives the agent a context-length error in a stream, which it begins if need be.
+func (c *Writer) FailForLength(problem *wire.Problem) {
+	c.quiet()
+	c.relay.Fail(c.protocol.ErrorBody(wire.ContextTooLong("%v", problem)))
+	_ = c.flush()
+}
+
 func (c *Writer) passBody(refusal *upstream.Refusal, asEvent bool) {
 	if asEvent {
 		c.relay.Fail(refusal.Event(c.protocol))

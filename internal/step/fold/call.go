@@ -14,7 +14,6 @@ import (
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/contract"
-	"github.com/stateproxy/stateproxy/internal/step/lineage"
 	"github.com/stateproxy/stateproxy/internal/step/meter"
 	"github.com/stateproxy/stateproxy/internal/step/patch"
 	"github.com/stateproxy/stateproxy/internal/step/provider"
@@ -25,13 +24,6 @@ import (
 
 const maxRepairs = 2
 
-var (
-	errNoPatch      = errors.New("the model's answer held no patch")
-	errInvalidPatch = errors.New("the model's patch was still invalid after its repairs")
-	errUnanswered   = errors.New("the model answered the challenge to its patch with no patch")
-	errEmptyState   = errors.New("the model's patch left the state empty")
-)
-
 // answer is a patch and what came of it. change is nil if no answer came.
 type answer struct {
 	patch  string
@@ -39,12 +31,13 @@ type answer struct {
 }
 
 // Repair asks again, in the request's own goroutine, for the rejected patch of
-// a reply to the agent. It returns the patch that was applied, or "", and Σ after it.
-func Repair(ctx context.Context, job Job, reply *patch.Reply, rejected *baseline.Change) (string, lineage.State) {
-	f, request := newFolding(nil, job), job.Input.Request
+// a reply to the agent. It returns the patch that was applied, or "".
+func (r *Runner) Repair(ctx context.Context, job Job, reply *patch.Reply, rejected *baseline.Change) (string, Result) {
+	f, request := newFolding(r, job, baseline.KindRepair), job.Input.Request
 	n := request.Len()
-	if request.Tokens(f.state.Watermark, n) > job.pieceBudget(job.Input.Model) {
-		return "", f.state // a repair could not show all that the patch must absorb
+	// A repair has to show all that the patch must absorb.
+	if request.Tokens(f.state.Watermark, n) > job.pieceBudget(job.Input.Model) || !f.admitted(ctx) {
+		return "", Result{State: f.state}
 	}
 	var quotes []contract.Quote
 	for exchange := f.state.Watermark + 1; exchange <= n; exchange++ {
@@ -52,8 +45,9 @@ func Repair(ctx context.Context, job Job, reply *patch.Reply, rejected *baseline
 	}
 	question := job.flatForm(f.state, job.Input.Model, quotes, n)
 	question.action = reply.Describe()
-	repaired, _ := f.repair(ctx, question, answer{strings.Join(reply.AllPatches(), "\n"), rejected}, n) // the ledger has the cause
-	return repaired, f.state
+	repaired, err := f.repair(ctx, question, answer{strings.Join(reply.AllPatches(), "\n"), rejected}, n)
+	f.tellBreaker(ctx, err)
+	return repaired, Result{f.state, f.report, err}
 }
 
 func (f *folding) ask(ctx context.Context, question form, through int) error {
@@ -152,6 +146,7 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 	tokens, repeats := job.size(question)
 	reply, err := job.send(ctx, job.Input.Request.Splice(job.edit(question, tokens)), question.model, kind)
 
+	f.report.Calls++
 	row := job.Book.Row(kind, start)
 	row.Model, row.Reason = question.model, question.name()
 	row.Serves = job.Input.Model
@@ -162,6 +157,7 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 		likelyRead := int(float64(repeats) * (1 - job.From.FoldMiss(job.Input)))
 		gauge.Price(&row, meter.Call{Prices: job.prices(reply.Model, question.model), Reported: reply.Usage, Sent: tokens, Repeats: likelyRead, Output: reply.OutputTokens})
 		f.report.Cost += row.Cost.Units
+		f.report.Wasted += row.Cost.Units // until its result is kept
 	}
 	if miss, known := gauge.Miss(repeats, reply.Usage); known && kind == baseline.KindFold {
 		f.report.Miss = &miss

@@ -1,11 +1,13 @@
 // Package fold asks a model for the patch that absorbs a run of exchanges. It
-// owns the forms of that call, its repairs, and the lease that makes it run once.
+// owns the forms of that call, its repairs, the lease that makes it run once,
+// and the records that hold it back after failures.
 package fold
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -13,6 +15,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/step/body"
 	"github.com/stateproxy/stateproxy/internal/step/ledger"
 	"github.com/stateproxy/stateproxy/internal/step/lineage"
@@ -23,12 +26,20 @@ import (
 	"github.com/stateproxy/stateproxy/session"
 )
 
+// timeToLease is how long a fold may take to get its lease after it was announced.
+const timeToLease = 2 * time.Second
+
+// Urgency is what a job means to the request that starts it.
+type Urgency int
+
+// The urgencies.
 const (
-	// A lease is renewed while its fold runs, so a killed replica holds up others only this long.
-	leaseLife = 9 * time.Second
-	leasePoll = 50 * time.Millisecond
-	// timeToLease is how long a fold may take to get its lease after it was announced.
-	timeToLease = 2 * time.Second
+	// Background is a fold that a later request will take.
+	Background Urgency = iota
+	// Awaited is a fold that the request waits for, and can do without.
+	Awaited
+	// Needed is a fold without which the request cannot be sent.
+	Needed
 )
 
 // Job is one fold. Nothing in it changes, so it can outlive its request.
@@ -40,6 +51,7 @@ type Job struct {
 	AtLeast int
 	// Private is the session's id if no other session may share the result.
 	Private string
+	Urgency Urgency
 
 	Rules    patch.Rules
 	Body     *body.Body
@@ -74,14 +86,21 @@ func (r *Runner) Start(ctx context.Context, job Job) <-chan Result {
 	job.Body.Retain()
 	r.running.run(func() {
 		defer job.Body.Release()
-		f := newFolding(r, job)
-		err := f.runGuarded(ctx)
-		if err != nil {
-			r.Log.Warn("a fold failed; the history stays in the prompt", "session", job.Rules.Session, "error", err)
-			f.storeFailure(ctx)
-		} else {
+		f := newFolding(r, job, baseline.KindFold)
+		run := f.runAwaited
+		if job.Urgency == Background {
+			run = f.runGuarded
+		}
+		err := run(ctx)
+		switch {
+		case err == nil:
 			from := job.From.At.State.Watermark + 1
 			r.Log.Info(fmt.Sprintf("folded exchanges %d-%d into a state of %d bytes", from, f.state.Watermark, len(f.state.JSON)), "session", job.Rules.Session)
+		case errors.Is(err, errLeaseLost): // the record is the new holder's to write
+		default:
+			r.Log.Warn("a fold failed; the history stays in the prompt", "session", job.Rules.Session, "error", upstream.WithoutURL(err))
+			f.report.Withheld, f.report.Prompt = errors.Is(err, errWithheld), job.From.Plan.Tokens()
+			f.storeFailure(ctx)
 		}
 		done <- Result{f.state, f.report, err}
 	})
@@ -106,11 +125,11 @@ func (r *Runner) Wait(ctx context.Context) error { return r.running.wait(ctx) }
 // Await waits for a fold's record, and is nil if none comes. A fold's lease is
 // free once it has ended, or once its replica has died.
 func (r *Runner) Await(ctx context.Context, key session.Key) *session.Checkpoint {
-	release, err := r.lease(ctx, key)
+	held, err := r.lease(ctx, key)
 	if err != nil {
 		return nil
 	}
-	release()
+	held.release()
 	return r.Tracker.Get(ctx, key)[0]
 }
 
@@ -127,30 +146,4 @@ func (r *Runner) Outcome(ctx context.Context, at plan.Position, seen *session.Ch
 	}
 	defer r.Tracker.Release(ctx, at.Pending, holder)
 	return cmp.Or(r.Tracker.Get(ctx, at.Pending)[0], &session.Checkpoint{})
-}
-
-// lease waits for key, and keeps it until release is called.
-func (r *Runner) lease(ctx context.Context, key session.Key) (release func(), err error) {
-	holder := rand.Text()
-	for !r.Tracker.Lease(ctx, key, holder, leaseLife) {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(leasePoll):
-		}
-	}
-	stop, stopped := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for {
-			select {
-			case <-stop:
-				r.Tracker.Release(ctx, key, holder)
-				return
-			case <-time.After(leaseLife / 3):
-				r.Tracker.Lease(ctx, key, holder, leaseLife)
-			}
-		}
-	}()
-	return func() { close(stop); <-stopped }, nil
 }

@@ -232,5 +232,5 @@ func (d drafter) lags(plan Plan) bool {
 	if plan.Inline {
 		allowed += pileUp
 	}
-	return n-d.at.State.Watermark > allowed && n >= d.at.Progress.RetryAt && !d.in.Skill.Derived()
+	return n-d.at.State.Watermark > allowed && d.at.Progress.mayFold(d.in, plan) && !d.in.Skill.Derived()
 }

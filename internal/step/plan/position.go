@@ -10,9 +10,6 @@ import (
 	"github.com/stateproxy/stateproxy/session"
 )
 
-// maxBackOff is in exchanges.
-const maxBackOff = 64
-
 // Position is where a conversation stands. All of it goes into the next checkpoint.
 type Position struct {
 	State    lineage.State
@@ -48,7 +45,7 @@ func (at Position) Adopt(in *Input, record *session.Checkpoint) Position {
 		at.Progress.FoldMiss = cmp.Or(report.Miss, at.Progress.FoldMiss)
 	}
 	if !ok {
-		at = at.FoldFailed(in, at.State)
+		at = at.FoldFailed(in, at.State, report)
 	}
 	at.Pending, at.Progress.FoldBegan, at.Progress.FoldCost = "", 0, 0
 	return at
@@ -62,7 +59,7 @@ func (at Position) Digest(in *Input) string {
 // Folded is the position after a fold that gave state.
 func (at Position) Folded(in *Input, state lineage.State, report FoldReport) Position {
 	p := &at.Progress
-	at.State, at.Pending, p.Failures, p.RetryAt = state, "", 0, 0
+	at.State, at.Pending, p.Failures, p.RetryAt, p.Budget.Risk = state, "", 0, 0, 0
 	// Another model's cost is in its own tokens, which the account cannot weigh.
 	if in.FoldModel == "" {
 		p.Account.Settle(report.Cost / p.Meter.Scale())
@@ -73,11 +70,17 @@ func (at Position) Folded(in *Input, state lineage.State, report FoldReport) Pos
 }
 
 // FoldFailed backs off. Even a catch-up that failed may have absorbed its first pieces into state.
-func (at Position) FoldFailed(in *Input, state lineage.State) Position {
+func (at Position) FoldFailed(in *Input, state lineage.State, report FoldReport) Position {
 	p := &at.Progress
 	at.State, at.Pending = state, ""
-	p.Failures = min(p.Failures+1, 16)
-	p.RetryAt = in.Request.Len() + min(2<<p.Failures, maxBackOff)
+	if !report.Withheld {
+		p.Failures++
+	}
+	p.RetryAt = in.Request.Len() + backOff(p.Failures)
+	if report.Wasted > 0 {
+		p.Budget.Balance -= int64(report.Wasted)
+		p.Budget.Risk = report.Wasted / float64(max(report.Prompt, 1))
+	}
 	return at
 }
 

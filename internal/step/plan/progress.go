@@ -29,8 +29,9 @@ type Progress struct {
 	// FoldMiss is the last FoldReport.Miss.
 	FoldMiss *float64 `json:"fold_miss,omitzero"`
 	// After Failures folds in a row have failed, the next waits for exchange RetryAt.
-	Failures int `json:"failures,omitzero"`
-	RetryAt  int `json:"retry_at,omitzero"`
+	Failures int    `json:"failures,omitzero"`
+	RetryAt  int    `json:"retry_at,omitzero"`
+	Budget   Budget `json:"budget,omitzero"`
 
 	// Frame digests all that was changed ahead of the kept exchanges. Signed
 	// reasoning is valid from exchange FrameFrom on, except in those Unbound.
@@ -65,6 +66,13 @@ type FoldReport struct {
 	// Cost is of all its calls, and Output the size of its longest answer.
 	Cost   float64 `json:"cost,omitzero"`
 	Output int     `json:"output,omitzero"`
+	// Wasted is the part of Cost that bought nothing, if the fold failed.
+	Wasted float64 `json:"wasted,omitzero"`
+	// Prompt is the size of the prompt that it began from.
+	Prompt int `json:"prompt,omitzero"`
+	Calls  int `json:"calls,omitzero"`
+	// Withheld is set where the route's breaker stopped it.
+	Withheld bool `json:"withheld,omitzero"`
 	// Miss is the share of the prompt that a cached fold failed to read from the cache, if that is known.
 	Miss *float64 `json:"miss,omitzero"`
 }

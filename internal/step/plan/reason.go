@@ -91,7 +91,7 @@ func Explain(in *Input, a Attempt) Reason {
 		return a.Plan.Passed
 	case a.At.Pending != "":
 		return ReasonFoldRunning
-	case in.Request.Len() < a.At.Progress.RetryAt:
+	case !a.At.Progress.mayFold(in, a.Plan):
 		return ReasonFoldFailed
 	case droppable(in, a.Plan.Limits) < a.Plan.Limits.FoldAfter:
 		return ReasonShort

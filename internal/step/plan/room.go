@@ -82,25 +82,36 @@ func (d drafter) makeRoom(plan Plan, inStep bool) (Plan, Need) {
 	if counts || !d.crowded(plan) {
 		return plan, Need{}
 	}
-	if through := r.CutPoint(n, n, d.limits); through > d.at.State.Watermark && !d.met(FoldForRoom) && d.mustFold(plan, through) {
+	through := r.CutPoint(n, n, d.limits)
+	wanted := through > d.at.State.Watermark && !d.met(FoldForRoom) && d.worthFolding(plan, through)
+	switch {
+	case wanted && (d.needsFold(plan) || d.at.Progress.mayFold(d.in, plan)):
 		return plan, Need{FoldForRoom, through}
-	}
-	if !d.tried.FoldFailed {
-		return d.squeezeResults(plan, inStep), Need{}
-	}
-	// Hard reserves room for a reply that the agent did not ask for, so the prompt may still work.
-	window, certain := Window(d.in, d.at, d.tried)
-	if plan.Tokens() > d.limits.Hard && certain && (d.tried.overflowed || !window.Holds(plan.Tokens())) {
+	case d.tried.FoldFailed && d.cannotSend(plan):
 		return plan, Need{Work: GiveUp}
+	case d.tried.FoldFailed || wanted:
+		return plan, Need{}
 	}
-	return plan, Need{}
+	return d.squeezeResults(plan, inStep), Need{}
 }
 
-// mustFold spares a fold that would gain little, or is backing off, while the prompt still fits.
-func (d drafter) mustFold(plan Plan, through int) bool {
+// NeedsFold reports whether the request cannot do without a fold. Such a fold is outside the budget.
+func (a Attempt) NeedsFold(in *Input) bool { return a.drafter(in).needsFold(a.Plan) }
+
+func (d drafter) needsFold(plan Plan) bool { return d.tried.overflowed || d.cannotSend(plan) }
+
+// cannotSend reports whether the prompt is sure not to fit. Hard reserves room
+// for a reply that the agent did not ask for, so a prompt above it may still work.
+func (d drafter) cannotSend(plan Plan) bool {
+	window, certain := Window(d.in, d.at, d.tried)
+	return plan.Tokens() > d.limits.Hard && certain && (d.tried.overflowed || !window.Holds(plan.Tokens()))
+}
+
+// worthFolding spares a fold that would gain little while the prompt still fits.
+func (d drafter) worthFolding(plan Plan, through int) bool {
 	r := d.in.Request
 	gains := r.Tokens(plan.cut, through) >= (d.limits.Soft-r.ProcedureTokens())/6
-	return plan.Tokens() > d.limits.Hard || d.tried.overflowed || gains && r.Len() >= d.at.Progress.RetryAt
+	return gains || plan.Tokens() > d.limits.Hard || d.tried.overflowed
 }
 
 // squeezeResults handles parallel results that each fit the window, but not together.

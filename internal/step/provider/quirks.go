@@ -55,6 +55,12 @@ func Subscription(header http.Header) bool {
 // RequestClass is what Claude Code says that a request is for, if it was told to send such hints.
 func RequestClass(header http.Header) string { return header.Get("X-Claude-Code-Request-Class") }
 
+// WantsLengthErrorAsEvent is true of Codex's streamed requests. It knows a full window
+// only by a failed response in the stream, and takes a 400 for an error like any other.
+func WantsLengthErrorAsEvent(header http.Header) bool {
+	return header.Get("X-Codex-Turn-Metadata") != "" && header.Get("Accept") == "text/event-stream"
+}
+
 // KeyHeader names the header that takes a held key in place of the protocol's
 // own, or is "". Azure, and gateways that stand in for it, have one.
 func KeyHeader(host string, given http.Header) string {

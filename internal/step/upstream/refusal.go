@@ -51,11 +51,15 @@ func StatusOf(err error) int {
 	return 0
 }
 
+// WithoutURL unwraps a url.Error, which quotes the URL, whose query may hold a key.
+func WithoutURL(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
+}
+
 // Unreachable explains to the agent a call that had no answer.
 func Unreachable(err error) *wire.Problem {
-	// A url.Error quotes the URL, whose query may hold a key.
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
-	return wire.NewProblem(http.StatusBadGateway, "upstream_unreachable", "No complete answer came from the upstream: %v", err)
+	return wire.NewProblem(http.StatusBadGateway, "upstream_unreachable", "No complete answer came from the upstream: %v", WithoutURL(err))
 }

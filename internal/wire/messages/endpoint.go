@@ -54,6 +54,10 @@ func (Protocol) ErrorBody(p *wire.Problem) []byte {
 	if p.Status >= http.StatusInternalServerError {
 		kind = "api_error"
 	}
-	object := rawjson.Strings("type", cmp.Or(errorTypes[p.Status], kind), "message", "stateproxy: "+p.Message, "code", p.Code)
+	message := "stateproxy: " + p.Message
+	if p.TooLong {
+		message = "prompt is too long. " + message
+	}
+	object := rawjson.Strings("type", cmp.Or(errorTypes[p.Status], kind), "message", message, "code", p.Code)
 	return rawjson.Set(rawjson.Strings("type", "error"), "error", object)
 }

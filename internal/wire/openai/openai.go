@@ -22,7 +22,12 @@ func (Common) ErrorBody(p *wire.Problem) []byte {
 	if p.Status >= http.StatusInternalServerError {
 		kind = "server_error"
 	}
-	object := rawjson.Strings("message", "stateproxy: "+p.Message, "type", kind)
+	message := "stateproxy: " + p.Message
+	if p.TooLong {
+		// Agents match either API's phrase, or the code, and some see only the message.
+		message = "Your input exceeds the context window (context_length_exceeded). Please reduce the length of the messages. " + message
+	}
+	object := rawjson.Strings("message", message, "type", kind)
 	object = rawjson.Set(object, "param", []byte("null"))
 	return rawjson.Set(nil, "error", rawjson.SetText(object, "code", p.Code))
 }

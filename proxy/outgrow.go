@@ -1,0 +1,46 @@
+package proxy
+
+import (
+	"context"
+
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/session"
+)
+
+// nearsLimit tells an agent to compact while the request for that can still be
+// read. Its usage is that of the cut prompt, so it would not do so by itself.
+func nearsLimit(ctx context.Context, s *scene) *wire.Problem {
+	r, maxBody := s.request, s.proxy.config.MaxBody
+	if r.Len() < 2 || s.input.Untouched() != "" {
+		return nil
+	}
+	// The smaller of two exchanges, so that one large result is not taken for the rule.
+	growth := min(bytesOf(r, r.Len()), bytesOf(r, r.Len()-1))
+	switch size := int64(len(s.plain.Bytes())); {
+	case size+max(maxBody/10, growth) > maxBody && firstToNear(ctx, s):
+		return wire.ContextTooLong("The request has %d bytes, and one above %d (--max-body) cannot be read. Compact the conversation.", size, maxBody)
+	case len(r.Messages) > wire.MaxMessages*9/10 && firstToNear(ctx, s):
+		return wire.ContextTooLong("The request has %d messages, and one above %d cannot be read. Compact the conversation.", len(r.Messages), wire.MaxMessages)
+	}
+	return nil
+}
+
+func bytesOf(r *wire.Request, exchange int) (size int64) {
+	for _, m := range r.Exchange(exchange) {
+		size += int64(len(m.Raw))
+	}
+	return size
+}
+
+// firstToNear holds for one request of a conversation, and for its repeats. Later ones
+// are served, as some agents' request for a summary looks like any other step.
+func firstToNear(ctx context.Context, s *scene) bool {
+	chain, store := s.input.History.Chain, s.proxy.tracker
+	key := chain.Key("near limit", s.input.History.Header, chain.History(1), chain.Point(1).CallID)
+	this := chain.History(chain.Len())
+	if mark := store.Get(ctx, key)[0]; mark != nil {
+		return mark.Covers == this
+	}
+	store.Put(ctx, session.Write{Key: key, Checkpoint: &session.Checkpoint{Session: s.session(), Covers: this}})
+	return true
+}
