@@ -46,7 +46,9 @@ func TestCodexFoldsFromTheCache(t *testing.T) {
 		t.Error("want folds that read at least 90% of their prompts from the cache")
 	}
 	prices := baseline.PricesFor(last.Model)
-	cost := func(e *episode) float64 { return e.upstream.Bill().Total().Cost(prices.Read, prices.Write, prices.Output) }
+	cost := func(e *episode) float64 {
+		return e.upstream.Bill().Total().Cost(prices.Read, prices.Write, prices.Output)
+	}
 	ratio := cost(compacted) / cost(passed)
 	t.Logf("%d steps cost %.2f of pass-through, at %+v", steps, ratio, prices)
 	if ratio >= 1 {

@@ -1,4 +1,4 @@
-.PHONY: test-faults test-faults-short bench-size
+.PHONY: test-faults test-faults-short test-soak bench-size
 
 CI_TARGETS += test-faults-short
 
@@ -11,6 +11,12 @@ test-faults: ## 200 sessions on two replicas, through every fault
 
 test-faults-short: ## The same faults, for fewer steps
 	$(FAULT_TEST) -short -span 2
+
+SOAK_STEPS ?= 1000000
+SOAK_TIME ?= 3h
+
+test-soak: ## A million steps under faults: SOAK_STEPS, SOAK_TIME
+	$(FAULT_TEST) -timeout 0 -run TestSoak -soak-steps $(SOAK_STEPS) -soak-time $(SOAK_TIME)
 
 bench-size: ## The store's bytes per step and per session, through the binary
 	$(FAULT_TEST) -run '^$$' -bench StoreSize -benchtime 1x

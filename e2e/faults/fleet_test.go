@@ -8,6 +8,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,11 +44,11 @@ type cluster struct {
 	latest   *fleet
 }
 
-func newCluster(t *testing.T, store string) *cluster {
+func newCluster(t *testing.T, store string, args ...string) *cluster {
 	// As in Go's default client, an idle connection is dropped before the proxy would close it.
 	transport := &http.Transport{MaxIdleConnsPerHost: sessions, IdleConnTimeout: 90 * time.Second}
 	c := &cluster{t: t, upstream: rig.StartUpstream(t), client: &http.Client{Transport: transport}}
-	c.args = append([]string{"--upstream", c.upstream.URL + "/v1", "--store", store}, eagerFolds...)
+	c.args = slices.Concat([]string{"--upstream", c.upstream.URL + "/v1", "--store", store}, eagerFolds, args)
 	for i := range c.replicas {
 		c.start(i)
 	}
@@ -189,10 +190,13 @@ func (f *fleet) strike(t *testing.T, fault func()) {
 }
 
 // fleet gives the sessions for a fault: new ones, or in the short form those
-// that have lived through the earlier faults.
+// that have lived through the earlier faults. What the
+// fault has cost is checked when its test ends.
 func (c *cluster) fleet(t *testing.T) *fleet {
 	if c.latest == nil || !testing.Short() {
 		c.latest = c.newFleet(t)
 	}
+	before := c.upstream.Spent()
+	t.Cleanup(func() { c.checkSpend(t, before) })
 	return c.latest
 }

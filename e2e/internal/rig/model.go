@@ -85,18 +85,20 @@ type Upstream struct {
 	// Audited counts all requests, and Folds those that ask only for a patch.
 	Audited, Folds atomic.Int64
 
+	till   till
 	tamper atomic.Pointer[func(*scripted.Request, *scripted.Reply)]
 }
 
 // NewUpstream returns one that has not been started.
 func NewUpstream(t testing.TB) *Upstream {
-	u := &Upstream{}
+	u := &Upstream{till: till{spent: Spending{}}}
 	u.Tamper(nil)
 	var report sync.Once
 	provider := scripted.New(func(r *scripted.Request) scripted.Reply {
 		if u.Audited.Add(1); r.IsFold() {
 			u.Folds.Add(1)
 		}
+		u.till.add(r)
 		if err := Audit(r); err != nil {
 			report.Do(func() { t.Errorf("%s request of %s: %v\n%s", r.Purpose, r.Header.Get(headerAgent), err, r.Body) })
 		}
