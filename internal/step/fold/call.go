@@ -92,7 +92,7 @@ func (f *folding) repair(ctx context.Context, question form, rejected answer, th
 // stillInvalid names the cause. Only a size's violations are sure to quote nothing from Σ.
 func stillInvalid(change *baseline.Change) error {
 	if change.Fault == contract.FaultReducer {
-		return patch.ReducerError(change)
+		return modelFault(patch.ReducerError(change).Error())
 	}
 	if change.Fault == contract.FaultSize {
 		return fmt.Errorf("%w: it broke the state's size limit: %s", errInvalidPatch, strings.Join(change.Violations, "; "))
