@@ -8,6 +8,7 @@ package compactor
 import (
 	"crypto/sha256"
 	"slices"
+	"strings"
 
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/session"
@@ -182,13 +183,14 @@ func link(running, next session.Hash) session.Hash {
 }
 
 // Task is the text of P's user messages.
-func (c *Conversation) Task() (task string) {
+func (c *Conversation) Task() string {
+	var texts []string
 	for _, m := range c.Messages[:c.End(0)] {
 		if m.Role == User || m.delegated {
-			task = joinText(task, c.Read(m).readable())
+			texts = append(texts, c.Read(m).readable())
 		}
 	}
-	return task
+	return joinText(texts...)
 }
 
 // Quotes renders exchange n as text.
@@ -227,11 +229,9 @@ const (
 	callSource   = "call "
 )
 
-func joinText(first, second string) string {
-	if first == "" || second == "" {
-		return first + second
-	}
-	return first + "\n" + second
+// joinText puts each text that is not empty on a new line. It may change its argument.
+func joinText(texts ...string) string {
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n")
 }
 
 // parts decodes exchange n, with every result as a message of its own.
@@ -255,10 +255,11 @@ type Step struct {
 // ids are missing or repeated.
 func (c *Conversation) Step(n int) (step Step) {
 	var answered []bool
+	var said, observed []string
 	for _, content := range c.parts(n) {
 		switch content.Role {
 		case Assistant:
-			step.Text = joinText(step.Text, content.Text)
+			said = append(said, content.Text)
 			step.Calls = append(step.Calls, content.Calls...)
 			step.Results, answered = make([]string, len(step.Calls)), make([]bool, len(step.Calls))
 		case Tool:
@@ -279,16 +280,18 @@ func (c *Conversation) Step(n int) (step Step) {
 				}
 			}
 		case User:
-			step.Observation = joinText(step.Observation, content.Text)
+			observed = append(observed, content.Text)
 		case System:
 		}
 	}
+	step.Text, step.Observation = joinText(said...), joinText(observed...)
 	return step
 }
 
 // LatestObservation is the newest exchange without its action, if text alone
 // can carry it.
 func (c *Conversation) LatestObservation() (text string, ok bool) {
+	var texts []string
 	for _, part := range c.parts(c.Len()) {
 		if part.Role == Assistant {
 			continue
@@ -296,9 +299,9 @@ func (c *Conversation) LatestObservation() (text string, ok bool) {
 		if len(part.Opaque) > 0 || part.Role == System || part.Role == User && c.HasTools && part.Text != "" {
 			return "", false
 		}
-		text, ok = joinText(text, part.Text), true
+		texts, ok = append(texts, part.Text), true
 	}
-	return text, ok
+	return joinText(texts...), ok
 }
 
 // LastRepeat returns the latest earlier exchange with the same action and the

@@ -34,11 +34,12 @@ func (c Content) readable() string {
 }
 
 func readItems(values [][]byte) (text string, media bool) {
+	var texts []string
 	for _, value := range values {
 		read := readItem(value)
-		text, media = joinText(text, read.text), media || read.media
+		texts, media = append(texts, read.text), media || read.media
 	}
-	return text, media
+	return joinText(texts...), media
 }
 
 // readItem lists an object's values, one a line, each after its name.

@@ -173,12 +173,16 @@ func withID(ids []string, id string) []string {
 	return append(ids, id)
 }
 
+// maxArgumentValues is more than a model writes in one reply. It bounds the work
+// on JSON inside a string, which the limits on a request do not see.
+const maxArgumentValues = 100_000
+
 // canonicalArguments reads malformed arguments as {}, which is what most
 // agents send back in their place.
 func canonicalArguments(call Call) string {
 	arguments := bytes.TrimSpace([]byte(call.Arguments))
 	switch {
-	case call.FreeForm:
+	case call.FreeForm || rawjson.Measure(arguments, 0).Values > maxArgumentValues:
 		return string(arguments)
 	case !rawjson.Valid(arguments):
 		return "{}"
@@ -201,16 +205,20 @@ func splitReminders(text string) (rest string, reminders []string) {
 	return kept.String() + strings.TrimSpace(text), reminders
 }
 
-func digest(fields ...string) session.Hash {
-	size := 0
+// digest passes its fields through a small buffer, as one of them may be most of a request.
+func digest(fields ...string) (sum session.Hash) {
+	hash := sha256.New()
+	var buffer [1024]byte
 	for _, field := range fields {
-		size += binary.MaxVarintLen64 + len(field)
+		hash.Write(binary.AppendUvarint(buffer[:0], uint64(len(field))))
+		for field != "" {
+			n := copy(buffer[:], field)
+			hash.Write(buffer[:n])
+			field = field[n:]
+		}
 	}
-	buffer := make([]byte, 0, size)
-	for _, field := range fields {
-		buffer = append(binary.AppendUvarint(buffer, uint64(len(field))), field...)
-	}
-	return sha256.Sum256(buffer)
+	hash.Sum(sum[:0])
+	return sum
 }
 
 const (

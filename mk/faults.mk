@@ -1,4 +1,4 @@
-.PHONY: test-faults test-faults-short test-soak bench-size
+.PHONY: test-faults test-faults-short test-soak bench-size bench-loads
 
 CI_TARGETS += test-faults-short
 
@@ -20,3 +20,6 @@ test-soak: ## A million steps under faults: SOAK_STEPS, SOAK_TIME
 
 bench-size: ## The store's bytes per step and per session, through the binary
 	$(FAULT_TEST) -run '^$$' -bench StoreSize -benchtime 1x
+
+bench-loads: ## Peak memory under the largest and densest requests; fails beyond the chart's limit
+	$(FAULT_TEST) -run '^$$' -bench 'Loads/$(LOADS)' -benchtime 1x

@@ -71,15 +71,15 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	var request *wire.Request
 	if err == nil {
 		defer plain.Release()
-		request, err = wire.Parse(protocol, plain.Bytes(), p.memo, c.tenant)
+		request, err = p.parse(protocol, plain, c.tenant)
 	}
 	if fault, ok := errors.AsType[*wire.Problem](err); ok {
 		return fault
 	}
 	switch {
-	case errors.Is(err, wire.ErrTooManyMessages):
+	case errors.Is(err, wire.ErrTooManyMessages) || errors.Is(err, wire.ErrTooManyValues):
 		return badRequest("request_too_complex", "%v.", err).ForLength()
-	case errors.Is(err, rawjson.ErrTooDeep):
+	case errors.Is(err, rawjson.ErrTooDeep) || errors.As(err, new(wire.TooComplex)):
 		return badRequest("request_too_complex", "%v.", err)
 	case err != nil:
 		fault = p.reception.settleByModel(r, c, modelIn(plain))
@@ -102,6 +102,17 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	return nil
 }
 
+// parse reads a body, and leaves it as much of the budget as its step needs.
+func (p *Proxy) parse(protocol wire.Protocol, plain *body.Body, tenant string) (*wire.Request, error) {
+	request, err := wire.ParseWithin(protocol, plain.Bytes(), p.memo, tenant, plain.Reserve)
+	if err != nil {
+		plain.Keep(0)
+		return nil, err
+	}
+	plain.Keep(request.WorkingBytes())
+	return request, nil
+}
+
 // forwardByModel passes on a request that is no step, such as one for embeddings, by the route of its model.
 func (p *Proxy) forwardByModel(w http.ResponseWriter, r *http.Request, c *caller) *wire.Problem {
 	sent, fault := p.bodies.Read(w, r)
@@ -116,6 +127,7 @@ func (p *Proxy) forwardByModel(w http.ResponseWriter, r *http.Request, c *caller
 	var model string
 	if err == nil {
 		defer plain.Release()
+		plain.Keep(0)
 		model = modelIn(plain)
 	}
 	if fault := p.reception.settleByModel(r, c, model); fault != nil {

@@ -152,8 +152,9 @@ func (p *Proxy) startWatching() {
 	}
 }
 
-// ageCaches drops the caches once in each idle spell that lasts for cacheLife.
+// ageCaches lets the memo expire, and drops the caches once in each idle spell that lasts for cacheLife.
 func (p *Proxy) ageCaches(elapsed time.Duration) {
+	p.memo.Age(elapsed)
 	switch {
 	case !p.bodies.Idle():
 		p.idle = 0

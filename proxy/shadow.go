@@ -162,7 +162,7 @@ func (st shadowStep) repeatable() (*arrival, error) {
 	if err != nil {
 		return nil, err
 	}
-	request, err := wire.Parse(original.Protocol, plain.Bytes(), p.memo, st.agent.caller.tenant)
+	request, err := p.parse(original.Protocol, plain, st.agent.caller.tenant)
 	if err != nil {
 		plain.Release()
 		return nil, err

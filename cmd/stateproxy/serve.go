@@ -33,6 +33,7 @@ func serveCommand() *cobra.Command {
 			context.AfterFunc(ctx, stop)
 
 			log := server.NewLogger(cmd.ErrOrStderr(), settings)
+			server.LeaveHeadroom()
 			s, err := server.Start(settings, log, nil)
 			if err != nil {
 				return err

@@ -110,13 +110,20 @@ const openingLines = "POST " + chatPath + " HTTP/1.1\r\nHost: 127.0.0.1\r\n"
 
 func TestBytesInFlight(t *testing.T) {
 	t.Parallel()
-	r := rig.Serve(t, "--upstream", startLenientUpstream(t, "application/json", shortReply), "--max-body=64KiB", "--max-in-flight=100KiB")
+	arrived := make(chan struct{}, 1)
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.Header.Get("X-Hold") != "" {
+			arrived <- struct{}{}
+			<-r.Context().Done()
+		}
+		_, _ = io.WriteString(w, shortReply)
+	}))
+	t.Cleanup(upstream.Close)
+	r := rig.Serve(t, "--upstream", upstream.URL+"/v1", "--max-body=64KiB", "--max-in-flight=100KiB")
 	const size = 60 << 10
-	// The server asks for the body only once it has set the room aside.
-	holder := sendRaw(t, r, fmt.Sprintf("%sExpect: 100-continue\r\nContent-Length: %d\r\n\r\n%s", openingLines, size, padded(size-1)))
-	if _, err := holder.Read(make([]byte, 100)); err != nil {
-		t.Fatal(err)
-	}
+	holder := sendRaw(t, r, fmt.Sprintf("%sX-Hold: yes\r\nContent-Length: %d\r\n\r\n%s", openingLines, size, padded(size)))
+	<-arrived
 	var answer rig.Answer
 	answers := func(status int) func() bool {
 		return func() bool {

@@ -3,21 +3,11 @@ package wire
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
-
-// MaxMessages bounds a history. A million-token window holds about a tenth of this.
-const MaxMessages = 100_000
-
-// maxFields is several times what either protocol defines.
-const maxFields = 1000
-
-// ErrTooManyMessages reports a history beyond MaxMessages.
-var ErrTooManyMessages = fmt.Errorf("the request has more than %d messages", MaxMessages)
 
 var errSyntax = errors.New("the body is not a JSON object with a list of messages")
 
@@ -29,7 +19,8 @@ type Request struct {
 	Model  string
 	Stream bool
 
-	fields []field
+	fields    []field
+	footprint footprint
 }
 
 type field struct {
@@ -55,7 +46,16 @@ func (r *Request) ServerHoldsHistory() bool {
 
 // Parse reads a request. memo may be nil.
 func Parse(protocol Protocol, body []byte, memo *Memo, tenant string) (*Request, error) {
-	r := &Request{Protocol: protocol, fields: make([]field, 0, 8)}
+	return ParseWithin(protocol, body, memo, tenant, nil)
+}
+
+// WorkingBytes estimates the memory that a step on the request needs beside its body.
+func (r *Request) WorkingBytes() int { return r.footprint.bytes() }
+
+// ParseWithin is Parse that tells reserve of WorkingBytes so far before it decodes
+// anything, and stops at its first error.
+func ParseWithin(protocol Protocol, body []byte, memo *Memo, tenant string, reserve func(bytes int) error) (*Request, error) {
+	r := &Request{Protocol: protocol, fields: make([]field, 0, 8), footprint: newFootprint(body, reserve)}
 	end, err := eachEntry(body, 0, '{', '}', func(i int) (int, error) { return r.parseField(body, i, memo, tenant) })
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (r *Request) parseValue(body []byte, at int, name string, memo *Memo, tenan
 	list := r.Protocol.List()
 	switch {
 	case name == list && body[at] == '[':
-		c := memo.start(tenant, r.Protocol.Name(), name)
+		c := memo.start(tenant, r.Protocol.Name(), name, &r.footprint)
 		r.Messages = make([]compactor.Message, 0, min(len(body)/1024, 8192)+4)
 		return eachEntry(body, at, '[', ']', func(i int) (int, error) {
 			if i = rawjson.SkipSpace(body, i); i >= len(body) || body[i] != '{' {
@@ -138,21 +138,18 @@ func (r *Request) parseValue(body []byte, at int, name string, memo *Memo, tenan
 			}
 			m, err := c.next(body[i:], r.Protocol.Read)
 			if err == nil {
-				r.Messages, i = c.extend(append(r.Messages, m), body, i+len(m.Raw))
+				r.Messages, i, err = c.extend(append(r.Messages, m), body, i+len(m.Raw))
 			}
 			return i, err
 		})
 	case slices.Contains(r.Protocol.Preamble(), name) && bytes.IndexByte([]byte(`{["`), body[at]) >= 0:
-		m, err := memo.start(tenant, r.Protocol.Name(), name).next(body[at:], readPreamble)
+		m, err := memo.start(tenant, r.Protocol.Name(), name, &r.footprint).next(body[at:], readPreamble)
 		r.Preamble = append(r.Preamble, m)
 		return at + len(m.Raw), err
 	}
-	end := rawjson.End(body, at)
-	n, err := rawjson.Validate(body[at:end])
-	if err == nil && at+n != end {
-		err = errSyntax
-	}
-	return end, err
+	shape := rawjson.Measure(body, at)
+	_, err := r.footprint.admit(body[at:shape.End], shape)
+	return shape.End, err
 }
 
 // readPreamble reads tools, or instructions, as system text.

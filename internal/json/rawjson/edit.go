@@ -50,18 +50,34 @@ func addLast(container []byte, opener, closer byte, entry []byte) []byte {
 // Delete removes every member with one of the names, and its comma. It also
 // works on an object that was cut short.
 func Delete(object []byte, names ...string) []byte {
-	for _, name := range names {
-		for m, ok := find(object, name); ok; m, ok = find(object, name) {
-			start, end := m.start, m.end
-			if next := SkipSpace(object, end); next < len(object) && object[next] == ',' {
-				end = SkipSpace(object, next+1)
-			} else if before := bytes.TrimRight(object[:start], " \n\r\t"); before[len(before)-1] == ',' {
-				start = len(before) - 1
-			}
-			object = slices.Concat(object[:start], object[end:])
+	if len(names) == 0 {
+		return object
+	}
+	return DeleteFunc(object, func(name, _ []byte) bool { return slices.Contains(names, string(name)) })
+}
+
+// DeleteFunc is Delete for the members that unwanted picks.
+func DeleteFunc(object []byte, unwanted func(name, value []byte) bool) []byte {
+	var kept []byte
+	copied := 0
+	for m, ok := nextMember(object, inside(object, '{')); ok; m, ok = nextMember(object, m.end) {
+		if !unwanted(m.name, object[m.valueStart:m.end]) {
+			continue
+		}
+		if kept == nil {
+			kept = make([]byte, 0, len(object)-(m.end-m.start))
+		}
+		kept, copied = append(kept, object[copied:m.start]...), m.end
+		if next := SkipSpace(object, m.end); next < len(object) && object[next] == ',' {
+			copied = SkipSpace(object, next+1)
+		} else if before, comma := bytes.CutSuffix(bytes.TrimRight(kept, " \n\r\t"), []byte{','}); comma {
+			kept = before
 		}
 	}
-	return object
+	if kept == nil {
+		return object
+	}
+	return append(kept, object[copied:]...)
 }
 
 // Update replaces the value at a path with change(value). A missing value is
@@ -86,7 +102,18 @@ func Map(array []byte, change func(i int, element []byte) []byte) []byte {
 
 // Array joins elements.
 func Array(elements ...[]byte) []byte {
-	return slices.Concat([]byte{'['}, bytes.Join(elements, []byte{','}), []byte{']'})
+	size := len("[]")
+	for _, element := range elements {
+		size += len(element) + len(",")
+	}
+	array := append(make([]byte, 0, size), '[')
+	for i, element := range elements {
+		if i > 0 {
+			array = append(array, ',')
+		}
+		array = append(array, element...)
+	}
+	return append(array, ']')
 }
 
 // Strings builds an object from names and string values in turn.
@@ -101,31 +128,4 @@ func Strings(pairs ...string) []byte {
 // Extend appends text to a string and leaves its earlier escapes alone.
 func Extend(value []byte, text string) []byte {
 	return slices.Concat([]byte{'"'}, Escaped(value), Quote(text)[1:])
-}
-
-// Canonical appends a form of a valid value that is the same however it was
-// serialised: key order, white space, escapes, and 1.0 for 1.
-func Canonical(dst, value []byte) []byte {
-	switch {
-	case IsObject(value):
-		var members [][]byte
-		for name, member := range Members(value) {
-			members = append(members, Canonical(append(Quote(string(name)), ':'), member))
-		}
-		slices.SortFunc(members, bytes.Compare)
-		return append(append(append(dst, '{'), bytes.Join(members, []byte{','})...), '}')
-	case IsArray(value):
-		dst = append(dst, '[')
-		for element := range Elements(value) {
-			dst = append(Canonical(dst, element), ',')
-		}
-		return append(dst, ']')
-	case IsString(value):
-		return append(dst, Quote(String(value))...)
-	case bytes.ContainsAny(value, ".eE"):
-		if f, err := strconv.ParseFloat(string(value), 64); err == nil {
-			return strconv.AppendFloat(dst, f, 'f', -1, 64)
-		}
-	}
-	return append(dst, value...)
 }

@@ -39,3 +39,11 @@ func TestFragments(t *testing.T) {
 		}
 	}
 }
+
+// Stored digests are made of these bytes.
+func TestCanonicalKeepsItsSpelling(t *testing.T) {
+	got := Canonical([]byte("x"), []byte(`{"b": [1.0, {"z":null, "a b":2e21, "a":"\ud800\u003c\n"}], "a":2, "a":1, "c":1E308}`))
+	if want := `x{"a":1,"a":2,"b":[1,{"a b":2000000000000000000000,"a":"` + "\uFFFD" + `<\n","z":null},],"c":1e+308}`; string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

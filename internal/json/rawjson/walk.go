@@ -33,7 +33,7 @@ var validators = sync.Pool{New: func() any { return new(validator) }}
 // Validate checks the value at the start of b and returns where it ends. Lone
 // surrogates are allowed, because real agents send them.
 func Validate(b []byte) (end int, err error) {
-	if _, depth := measure(b, SkipSpace(b, 0)); depth > MaxDepth {
+	if Measure(b, SkipSpace(b, 0)).Depth > MaxDepth {
 		return 0, ErrTooDeep
 	}
 	v := validators.Get().(*validator)
@@ -63,35 +63,47 @@ func SkipSpace(b []byte, i int) int {
 }
 
 // End returns where the value that starts at i ends, or len(b) if it never does.
-func End(b []byte, i int) int {
-	end, _ := measure(b, i)
-	return end
+func End(b []byte, i int) int { return Measure(b, i).End }
+
+// Shape is what a scan shows of a value.
+type Shape struct {
+	End, Depth int
+	// Values counts the members and elements at all depths, and each empty container as one.
+	Values int
 }
 
-func measure(b []byte, i int) (end, deepest int) {
+// Measure scans the value that starts at i. It allocates nothing.
+func Measure(b []byte, i int) Shape {
+	deepest, values := 0, 0
 	for depth := 0; i < len(b); i++ {
 		switch b[i] {
 		case '"':
 			if i = stringEnd(b, i) - 1; depth == 0 {
-				return i + 1, deepest
+				return Shape{i + 1, deepest, values}
 			}
 		case '{', '[':
 			depth++
+			values++
 			deepest = max(deepest, depth)
 		case '}', ']':
 			if depth == 0 {
-				return i, deepest
+				return Shape{i, deepest, values}
 			}
 			if depth--; depth == 0 {
-				return i + 1, deepest
+				return Shape{i + 1, deepest, values}
 			}
-		case ',', ' ', '\n', '\r', '\t':
+		case ',':
 			if depth == 0 {
-				return i, deepest
+				return Shape{i, deepest, values}
+			}
+			values++
+		case ' ', '\n', '\r', '\t':
+			if depth == 0 {
+				return Shape{i, deepest, values}
 			}
 		}
 	}
-	return len(b), deepest
+	return Shape{len(b), deepest, values}
 }
 
 func stringEnd(b []byte, open int) int {

@@ -11,7 +11,6 @@ import (
 	"math/bits"
 	"net"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -23,32 +22,31 @@ import (
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
-// bodyTimeout keeps a client that never finishes its request from holding memory.
-const bodyTimeout = 2 * time.Minute
-
-// Budget bounds the bodies that are held at once.
-type Budget struct {
-	MaxBody, MaxInFlight int64
-
-	inFlight atomic.Int64
-	// used is set by each body that is read.
-	used atomic.Bool
-}
-
-// Idle reports whether no body is held, and none was read since the last call.
-func (b *Budget) Idle() bool { return !b.used.Swap(false) && b.inFlight.Load() == 0 }
-
 // Body is a request body in a pooled buffer. The handler, the transport and
 // any fold each hold a reference, and the last to let go returns the buffer.
 type Body struct {
 	bytes      []byte
 	references atomic.Int32
-	budget     *Budget
+
+	budget *Budget
+	// share is what the budget counts for this body, and sentShare for the one that it was decoded from.
+	share, sentShare int64
+	waited           time.Duration
+}
+
+func (b *Budget) newBody() *Body {
+	b.used.Store(true)
+	body := &Body{budget: b}
+	body.Retain()
+	return body
 }
 
 // buffers has a pool for each size class. Classes are a quarter of a power of
 // two apart, so a buffer is at most that much larger than its body.
 var buffers [4 * 48]sync.Pool
+
+// maxPooled keeps the largest buffers out of the pools, where no budget would count them.
+const maxPooled = 16 << 20
 
 func sizeClass(size int) (class, capacity int) {
 	size = max(size, 4096)
@@ -57,14 +55,11 @@ func sizeClass(size int) (class, capacity int) {
 	return 4*shift + steps - 5, steps << shift
 }
 
-var errBusy = wire.NewProblem(http.StatusServiceUnavailable, "overloaded", "Too many request bytes are in flight. Try again, or raise --max-in-flight.")
-
-// grow moves the body to a buffer of at least size bytes.
-func (b *Body) grow(size int) error {
+// grow moves the body to a buffer of at least size bytes, with working bytes of room beside it.
+func (b *Body) grow(size, working int) error {
 	class, capacity := sizeClass(size)
-	if held := b.budget.inFlight.Add(int64(capacity)); held-int64(cap(b.bytes)) > max(b.budget.MaxInFlight, int64(capacity)) {
-		b.budget.inFlight.Add(-int64(capacity))
-		return errBusy
+	if err := b.charge(b.budget.shareFor(capacity, working)); err != nil {
+		return err
 	}
 	buffer, ok := buffers[class].Get().(*[]byte)
 	if !ok {
@@ -72,14 +67,13 @@ func (b *Body) grow(size int) error {
 	}
 	grown := (*buffer)[:len(b.bytes)]
 	copy(grown, b.bytes)
-	b.free()
+	recycle(b.bytes)
 	b.bytes = grown
 	return nil
 }
 
-func (b *Body) free() {
-	if buffer := b.bytes; buffer != nil {
-		b.budget.inFlight.Add(-int64(cap(buffer)))
+func recycle(buffer []byte) {
+	if buffer != nil && cap(buffer) <= maxPooled {
 		class, _ := sizeClass(cap(buffer))
 		buffers[class].Put(&buffer)
 	}
@@ -94,7 +88,8 @@ func (b *Body) Retain() { b.references.Add(1) }
 // Release gives one up.
 func (b *Body) Release() {
 	if b.references.Add(-1) == 0 {
-		b.free()
+		recycle(b.bytes)
+		b.tryShare(0)
 	}
 }
 
@@ -140,69 +135,80 @@ func (r *bodyReader) Close() error {
 	return nil
 }
 
-// TooLarge refuses a body beyond MaxBody.
-func (b *Budget) TooLarge() *wire.Problem {
-	return wire.NewProblem(http.StatusRequestEntityTooLarge, "request_too_large",
-		"The request body is larger than %d bytes. Send less, or raise --max-body.", b.MaxBody).ForLength()
+const (
+	// A declared length is believed only so far: a buffer is at most firstBuffer,
+	// or declaredGrowth times what has arrived.
+	firstBuffer    = 32 << 10
+	declaredGrowth = 8
+)
+
+// makeRoom grows a full buffer. declared is the body's length, or negative.
+//
+// A buffer that may be the last comes with room to decode a message of its whole
+// size. Were that asked for later, bodies could fill the budget and all wait for it.
+func (b *Body) makeRoom(declared int) error {
+	if declared < len(b.bytes) {
+		size := int(min(max(2*int64(len(b.bytes)), firstBuffer), b.budget.MaxBody+1))
+		return b.grow(size, wire.MessageCopies*size)
+	}
+	// The spare byte lets the read that finds the end happen without growing.
+	size, working := declared+1, wire.MessageCopies*declared
+	for size > firstBuffer && size/declaredGrowth > len(b.bytes) {
+		size, working = size/declaredGrowth, 0
+	}
+	return b.grow(size, working)
 }
 
-// readAll reads source, which is expected to have size bytes.
-func (b *Budget) readAll(source io.Reader, size int) (*Body, error) {
-	b.used.Store(true)
-	body := &Body{budget: b}
-	body.Retain()
-	// The spare byte lets the read that finds the end happen without growing.
-	err := body.grow(size + 1)
+// fill reads all of source, or else releases the body.
+func (b *Body) fill(source io.Reader, declared int) error {
+	err := b.makeRoom(declared)
 	for err == nil {
 		var n int
-		n, err = source.Read(body.bytes[len(body.bytes):cap(body.bytes)])
-		body.bytes = body.bytes[:len(body.bytes)+n]
+		n, err = source.Read(b.bytes[len(b.bytes):cap(b.bytes)])
+		b.bytes = b.bytes[:len(b.bytes)+n]
 		switch {
-		case int64(len(body.bytes)) > b.MaxBody:
-			err = b.TooLarge()
-		case err == nil && len(body.bytes) == cap(body.bytes):
-			err = body.grow(int(min(2*int64(len(body.bytes)), b.MaxBody+1)))
+		case int64(len(b.bytes)) > b.budget.MaxBody:
+			err = b.budget.TooLarge()
+		case err == nil && len(b.bytes) == cap(b.bytes):
+			err = b.makeRoom(declared)
 		}
 	}
-	if !errors.Is(err, io.EOF) {
-		body.Release()
-		return nil, err
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	return body, nil
+	b.Release()
+	return err
 }
 
-// Join copies parts into a body of their own.
+// Join copies parts into a body of their own. It never waits for room.
 func (b *Budget) Join(parts [][]byte) (*Body, error) {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
 	}
-	return b.readAll(new(net.Buffers(parts)), size)
+	body := b.newBody()
+	body.waited = patience
+	if err := body.fill(new(net.Buffers(parts)), size); err != nil {
+		return nil, err
+	}
+	return body, nil
 }
 
-// Read takes in the body of r.
-func (b *Budget) Read(w http.ResponseWriter, r *http.Request) (*Body, *wire.Problem) {
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
-	body, err := b.readAll(r.Body, int(max(r.ContentLength, 0)))
-	if err == nil {
-		_ = control.SetReadDeadline(time.Time{})
-		return body, nil
+// expand reads what sent decompresses to.
+func (b *Budget) expand(sent *Body, source io.Reader) (*Body, error) {
+	sent.Keep(0)
+	body := b.newBody()
+	body.sentShare, body.waited = sent.share, sent.waited
+	if err := body.fill(source, -1); err != nil {
+		return nil, err
 	}
-	if fault, ok := errors.AsType[*wire.Problem](err); ok {
-		return nil, fault
-	}
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, wire.NewProblem(http.StatusRequestTimeout, "request_timeout", "The request body did not arrive within %v.", bodyTimeout)
-	}
-	return nil, wire.NewProblem(http.StatusBadRequest, "incomplete_body", "The request body could not be read: %v", err)
+	return body, nil
 }
 
 // Decode returns a reference to the body without its content encoding. An
 // error that is not a *wire.Problem means only that the proxy cannot read it.
 func (b *Budget) Decode(sent *Body, encoding string) (*Body, error) {
 	source := bytes.NewReader(sent.bytes)
-	guess := int(min(4*int64(len(sent.bytes)), b.MaxBody))
 	switch strings.ToLower(strings.TrimSpace(encoding)) {
 	case "", "identity":
 		sent.Retain()
@@ -212,7 +218,7 @@ func (b *Budget) Decode(sent *Body, encoding string) (*Body, error) {
 		if err != nil {
 			return nil, err
 		}
-		return b.readAll(reader, guess)
+		return b.expand(sent, reader)
 	case "zstd":
 		// RFC 9659 limits HTTP's zstd to a window of 8 MiB.
 		reader, err := zstd.NewReader(source, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(max(b.MaxBody, 8<<20))))
@@ -220,7 +226,7 @@ func (b *Budget) Decode(sent *Body, encoding string) (*Body, error) {
 			return nil, err
 		}
 		defer reader.Close()
-		decoded, err := b.readAll(reader, guess)
+		decoded, err := b.expand(sent, reader)
 		if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			return nil, b.TooLarge()
 		}

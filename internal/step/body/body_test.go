@@ -18,8 +18,8 @@ func BenchmarkRead(b *testing.B) {
 	b.Run("pooled", func(b *testing.B) {
 		budget := &Budget{MaxBody: 64 << 20, MaxInFlight: 1 << 30}
 		for b.Loop() {
-			body, err := budget.readAll(bytes.NewReader(source), len(source))
-			if err != nil {
+			body := budget.newBody()
+			if err := body.fill(bytes.NewReader(source), len(source)); err != nil {
 				b.Fatal(err)
 			}
 			body.Release()

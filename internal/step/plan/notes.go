@@ -6,23 +6,11 @@ import (
 	"strconv"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
 	"github.com/stateproxy/stateproxy/session"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
-
-// NotesCache spares rendering the notes again: between two folds they are the
-// same for every request. It changes no plan.
-type NotesCache = *lru.Cache[session.Hash, renderedNotes]
-
-// NewNotesCache returns an empty cache.
-func NewNotesCache() NotesCache {
-	cache, _ := lru.New[session.Hash, renderedNotes](1024) // fails only on a size below 1
-	return cache
-}
 
 type renderedNotes struct {
 	text, digest   string
@@ -74,7 +62,7 @@ func (d drafter) render(notes contract.Notes) renderedNotes {
 		budgets.Soft, budgets.Hard = 0, 0
 		key = session.Sum(string(d.in.History.FoldKey(notes.Cut, "")), string(notes.State),
 			strconv.Itoa(notes.Watermark), strconv.Itoa(notes.KeptReplies), strconv.FormatBool(notes.Recall), strconv.FormatBool(notes.UserObserves), fmt.Sprint(budgets))
-		if rendered, ok := d.in.Notes.Get(key); ok {
+		if rendered, ok := d.in.Notes.get(key); ok {
 			return rendered
 		}
 	}
@@ -87,17 +75,15 @@ func (d drafter) render(notes contract.Notes) renderedNotes {
 	}
 	text := notes.Text()
 	rendered := renderedNotes{text: text, digest: session.Sum(text).String()[:16], tokens: tokenize.Count(text) + carried.AttachedTokens}
-	size := len(text)
 	for _, part := range carried.Attached {
 		// A copy, or the cache would hold on to the whole request.
 		rendered.attached = append(rendered.attached, bytes.Clone(part))
-		size += len(part)
 	}
 	if notes.Observation == nil {
 		rendered.steady = rendered.tokens - tokenize.Count(string(notes.State)+strings.Join(notes.Index, "\n"))
 	}
-	if notes.Inline == nil && size < 64<<10 {
-		d.in.Notes.Add(key, rendered)
+	if notes.Inline == nil {
+		d.in.Notes.add(key, rendered)
 	}
 	return rendered
 }

@@ -109,7 +109,9 @@ func (Protocol) Read(message []byte) compactor.Content {
 	c := compactor.Content{Role: wire.ReadRole(rawjson.Text(message, "role")), Joins: true}
 	content := rawjson.Get(message, "content")
 	if rawjson.IsArray(content) {
-		content = rawjson.Map(content, func(_ int, block []byte) []byte { return takeBlock(block, &c) })
+		var reasoning strings.Builder
+		content = rawjson.Map(content, func(_ int, block []byte) []byte { return takeBlock(block, &c, &reasoning) })
+		c.Reasoning = reasoning.String()
 	}
 	wire.ReadParts(content, &c)
 	if c.Role != compactor.User {
@@ -125,7 +127,7 @@ func (Protocol) Read(message []byte) compactor.Content {
 
 // takeBlock reads what is particular to this API. It returns the block for
 // wire.ReadParts, or nil if it has taken all of it.
-func takeBlock(block []byte, c *compactor.Content) []byte {
+func takeBlock(block []byte, c *compactor.Content, reasoning *strings.Builder) []byte {
 	switch kind := kindOf(block); {
 	case kind == "tool_use":
 		wire.CountMark(block, c)
@@ -143,7 +145,7 @@ func takeBlock(block []byte, c *compactor.Content) []byte {
 		wire.ReadAnnotations(rawjson.Get(block, "citations"), c)
 		return block
 	case kind == "thinking":
-		c.Reasoning += rawjson.Text(block, "thinking")
+		reasoning.WriteString(rawjson.Text(block, "thinking"))
 		return block
 	case strings.HasSuffix(kind, "_tool_use"):
 		c.Opens = append(c.Opens, rawjson.Text(block, "id"))
@@ -163,13 +165,7 @@ func takeBlock(block []byte, c *compactor.Content) []byte {
 
 // withoutNulls evens out SDKs, which add and drop null members when they echo a block.
 func withoutNulls(block []byte) []byte {
-	var nulls []string
-	for name, value := range rawjson.Members(block) {
-		if rawjson.IsNull(value) {
-			nulls = append(nulls, string(name))
-		}
-	}
-	return rawjson.Delete(block, nulls...)
+	return rawjson.DeleteFunc(block, func(_, value []byte) bool { return rawjson.IsNull(value) })
 }
 
 func readCall(block []byte) compactor.Call {
