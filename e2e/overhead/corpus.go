@@ -41,11 +41,16 @@ func openCorpus() (c corpus, err error) {
 type reader struct {
 	corpus corpus
 	rest   []byte
+	// again, if set, follows each time the corpus is used up. Messages still differ, in their ids.
+	again corpus
 }
 
 // quote returns the next n bytes as a JSON string.
 func (r *reader) quote(n int) ([]byte, error) {
 	for len(r.rest) < n {
+		if len(r.corpus) == 0 {
+			r.corpus = r.again
+		}
 		if len(r.corpus) == 0 {
 			return nil, errors.New("the sessions have used up Go's source tree, and text must not repeat; lower --scale or --open-streams")
 		}

@@ -40,7 +40,7 @@ type bench struct {
 	results  results
 }
 
-var allParts = []string{"requests", "streams", "memory"}
+var allParts = []string{"requests", "streams", "memory", "sessions"}
 
 func main() {
 	run := runCommand
@@ -132,8 +132,8 @@ func (b *bench) run() (err error) {
 	}
 	defer b.upstream.server.Close()
 	b.describeMachine()
-	b.results = results{requests: map[cell]requestFigures{}, events: map[cell]eventFigures{}, memory: map[string]memoryFigures{}}
-	measure := map[string]func() error{"requests": b.measureRequests, "streams": b.measureStreams, "memory": b.measureMemory}
+	b.results = results{requests: map[cell]requestFigures{}, events: map[cell]eventFigures{}, memory: map[string]memoryFigures{}, scale: map[string]scaleFigures{}}
+	measure := map[string]func() error{"requests": b.measureRequests, "streams": b.measureStreams, "memory": b.measureMemory, "sessions": b.measureSessions}
 	for _, part := range b.parts {
 		if err := measure[part](); err != nil {
 			return fmt.Errorf("%s: %w", part, err)

@@ -18,6 +18,7 @@ type results struct {
 	requests map[cell]requestFigures
 	events   map[cell]eventFigures
 	memory   map[string]memoryFigures
+	scale    map[string]scaleFigures
 }
 
 type table struct{ *tabwriter.Writer }
@@ -113,7 +114,7 @@ func (r results) targets(judged string, openStreams int) (list []target) {
 	if ok {
 		list = append(list, target{"MB idle", m.fresh, 60}, target{"MB idle after use", m.used, 60}, target{"seconds to ready", m.ready.Seconds(), 0.5})
 	}
-	return list
+	return append(list, r.scaleTargets(judged)...)
 }
 
 func (b *bench) printTargets() {
