@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 	})
 	root.AddCommand(
 		serveCommand(), runCommand(), demoCommand(), replayCommand(), evalCommand(), benchCommand(), doctorCommand(),
-		sessionsCommand(), reportCommand(), skillsCommand(), pauseCommand(), resumeCommand(), versionCommand(),
+		sessionsCommand(), reportCommand(), skillsCommand(), configCommand(), pauseCommand(), resumeCommand(), versionCommand(),
 	)
 	return root
 }

@@ -33,21 +33,32 @@ func (s *Server) listen(flag, address, certFile, keyFile string) (*listener, err
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader, ConnState: markUsed,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}}
-	scheme := "http"
-	if certFile != "" || keyFile != "" {
-		prefix := strings.TrimSuffix(flag, "listen")
-		files := &certificateFiles{cert: certFile, key: keyFile}
-		if _, err := files.get(nil); err != nil {
-			return nil, fmt.Errorf("--%stls-cert and --%stls-key must name a PEM certificate and its key: %w", prefix, prefix, err)
-		}
-		scheme, l.server.TLSConfig = "https", &tls.Config{GetCertificate: files.get}
-	}
 	var err error
+	if l.server.TLSConfig, err = loadTLS(flag, certFile, keyFile); err != nil {
+		return nil, err
+	}
+	scheme := "http"
+	if l.server.TLSConfig != nil {
+		scheme = "https"
+	}
 	if l.socket, err = net.Listen("tcp", address); err != nil {
 		return nil, fmt.Errorf("%w; give --%s a free HOST:PORT", err, flag)
 	}
 	l.url = scheme + "://" + l.socket.Addr().String()
 	return l, nil
+}
+
+// loadTLS returns nil where no file is named.
+func loadTLS(flag, certFile, keyFile string) (*tls.Config, error) {
+	if certFile == "" && keyFile == "" {
+		return nil, nil
+	}
+	files := &certificateFiles{cert: certFile, key: keyFile}
+	if _, err := files.get(nil); err != nil {
+		prefix := strings.TrimSuffix(flag, "listen")
+		return nil, fmt.Errorf("--%stls-cert and --%stls-key must name a PEM certificate and its key: %w", prefix, prefix, err)
+	}
+	return &tls.Config{GetCertificate: files.get}, nil
 }
 
 func (l *listener) serve(handler http.Handler, failed chan<- error) {

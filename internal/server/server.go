@@ -45,15 +45,8 @@ func Start(settings *config.Settings, log *slog.Logger, adjust func(*proxy.Confi
 }
 
 func (s *Server) start(adjust func(*proxy.Config)) error {
-	c, err := s.settings.Proxy()
+	c, adminToken, err := configure(s.settings)
 	if err != nil {
-		return err
-	}
-	adminToken, err := config.Secret("admin-token", s.settings.AdminToken, s.settings.AdminTokenFile)
-	if err != nil {
-		return err
-	}
-	if err := checkAccess(s.settings, c, adminToken); err != nil {
 		return err
 	}
 	if s.Backend, err = storage.Open(s.settings.Store, s.settings.TTL); err != nil {
@@ -77,7 +70,7 @@ func (s *Server) start(adjust func(*proxy.Config)) error {
 	if s.agents, err = s.listen("listen", s.settings.Listen, s.settings.TLSCert, s.settings.TLSKey); err != nil {
 		return err
 	}
-	if err := checkLoop(c, s.agents.socket.Addr()); err != nil {
+	if err := checkLoop(c, s.agents.socket.Addr().String()); err != nil {
 		return err
 	}
 	if adminEnabled(s.settings) {
@@ -107,6 +100,7 @@ func (s *Server) instrument(c *proxy.Config) (http.Handler, error) {
 		return nil, err
 	}
 	s.closers = append(s.closers, t.Stop)
+	c.Store = t.Watch(c.Store)
 	if c.Tracer == nil {
 		c.Tracer = t.Tracer
 	}

@@ -61,6 +61,23 @@ func Open(address string, ttl time.Duration) (Backend, error) {
 	return backend(sqlite.Open(path, ttl))
 }
 
+// Check returns the error that Open would give for a faulty address or ttl. It
+// makes no file and sends no command.
+func Check(address string, ttl time.Duration) error {
+	path, err := Path(address)
+	if err != nil {
+		return err
+	}
+	if path != "" {
+		address = Memory
+	}
+	opened, err := Open(address, ttl)
+	if err != nil {
+		return err
+	}
+	return opened.Close()
+}
+
 // backend keeps a nil pointer from becoming a Backend that is not nil.
 func backend(opened Backend, err error) (Backend, error) {
 	if err != nil {
