@@ -6,7 +6,7 @@ DEPLOY_TEST = go test ./e2e/deploy $(TESTFLAGS) -count 1 -v -tags deploy
 
 # A network of its own lets the test use the very ports that the chart renders.
 test-chart: build kube-apiserver ## Install the chart on a real API server, and run what it and the compose file describe
-	@scripts/need helm etcd redis-server curl docker-compose
+	@scripts/need helm etcd redis-server curl docker-compose promtool
 	$(DEPLOY_TEST) -run 'Chart|Compose' -exec $(CURDIR)/scripts/loopback-only
 
 test-image: ## Build the Dockerfile with buildah on a stand-in base, and send a request through it

@@ -112,6 +112,17 @@ serviceMonitor:
   # Used with tls.adminSecretName.
   tlsConfig: {}
 
+# The alert rules in files/alerts.yaml. They need serviceMonitor, or targets labelled as it would.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# A ConfigMap with a Grafana dashboard, labelled for Grafana's sidecar to find.
+dashboard:
+  enabled: false
+  # Empty means {grafana_dashboard: "1"}.
+  labels: {}
+
 # The image with which `helm test` calls the Service.
 testImage: curlimages/curl:8.11.1
 

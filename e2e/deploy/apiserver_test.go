@@ -104,7 +104,7 @@ var groups = map[string]string{
 	"configmaps": "api/v1", "secrets": "api/v1", "services": "api/v1", "serviceaccounts": "api/v1", "pods": "api/v1",
 	"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "poddisruptionbudgets": "apis/policy/v1",
 	"horizontalpodautoscalers": "apis/autoscaling/v2", "networkpolicies": "apis/networking.k8s.io/v1",
-	"servicemonitors": "apis/monitoring.coreos.com/v1",
+	"servicemonitors": "apis/monitoring.coreos.com/v1", "prometheusrules": "apis/monitoring.coreos.com/v1",
 }
 
 func (n namespace) path(kind string) string {
@@ -153,12 +153,13 @@ func (n namespace) uninstall(release string) {
 	}
 }
 
-// defineServiceMonitors installs a stand-in for the Prometheus Operator's definition, which accepts any fields.
-func (s *apiServer) defineServiceMonitors(t *testing.T) {
+// defineMonitoringKind installs a stand-in for the Prometheus Operator's definition, which accepts any fields.
+func (s *apiServer) defineMonitoringKind(t *testing.T, kind string) {
 	t.Helper()
+	plural := strings.ToLower(kind) + "s"
 	s.must(t, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", `{
-		"metadata": {"name": "servicemonitors.monitoring.coreos.com"},
-		"spec": {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"plural": "servicemonitors", "kind": "ServiceMonitor"},
+		"metadata": {"name": "`+plural+`.monitoring.coreos.com"},
+		"spec": {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"plural": "`+plural+`", "kind": "`+kind+`"},
 			"versions": [{"name": "v1", "served": true, "storage": true,
 				"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`)
 }

@@ -29,13 +29,15 @@ const (
 
 func TestChart(t *testing.T) {
 	s := startAPIServer(t)
-	s.defineServiceMonitors(t)
+	s.defineMonitoringKind(t, "ServiceMonitor")
+	s.defineMonitoringKind(t, "PrometheusRule")
 	t.Run("the profile is enforced", func(t *testing.T) {
 		mustContain(t, s.namespace(t, "plain").tryPod(`{"containers": [{"name": "a", "image": "a"}]}`).Text, "violates PodSecurity")
 	})
 	t.Run("defaults", func(t *testing.T) { testDefaults(t, s.namespace(t, "defaults")) })
 	t.Run("upgrade", func(t *testing.T) { testUpgrade(t, s.namespace(t, "upgrade")) })
 	t.Run("everything", func(t *testing.T) { testEverything(t, s.namespace(t, "everything")) })
+	t.Run("monitoring", func(t *testing.T) { testMonitoring(t, s.namespace(t, "monitoring")) })
 	t.Run("sidecar", func(t *testing.T) { testSidecar(t, s.namespace(t, "sidecar")) })
 }
 

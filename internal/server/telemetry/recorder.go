@@ -80,7 +80,7 @@ func newSeries(route, model string) *series {
 
 func (r *recorder) record(row *baseline.Call) {
 	route := r.routes[row.Route]
-	if route == nil || row.Kind == baseline.KindEdit {
+	if route == nil || row.Kind == baseline.KindEdit || row.Verdict != nil {
 		return
 	}
 	class := callClass{row.Kind, row.Protocol, genai.ErrorType(row)}

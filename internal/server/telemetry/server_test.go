@@ -15,6 +15,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/goccy/go-yaml"
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/tidwall/gjson"
 
@@ -205,17 +206,21 @@ func TestMetricsWithoutAnyVariable(t *testing.T) {
 	if others := slices.Compact(result.parents); len(others) != 1 || !strings.Contains(others[0], "00f067aa0ba902b7") {
 		t.Errorf("the agent's traceparent did not pass through: %q", others)
 	}
-	verifyDashboard(t, result.scrape)
+	verifyQueries(t, result.scrape, "grafana.json", "panels.#.targets.#.expr|@flatten")
+	verifyQueries(t, result.scrape, "alerts.yaml", "groups.#.rules.#.expr|@flatten")
 }
 
-// verifyDashboard demands that each metric in a query exists, with each label that the query uses.
-func verifyDashboard(t *testing.T, scrape string) {
-	dashboard, err := os.ReadFile("../../../docs/grafana.json")
+// verifyQueries demands that each metric in a query exists, with each label that the query uses.
+func verifyQueries(t *testing.T, scrape, file, path string) {
+	document, err := os.ReadFile("../../../charts/stateproxy/files/" + file)
 	must(t, err)
-	queries := gjson.GetBytes(dashboard, "panels.#.targets.#.expr|@flatten").Array()
+	document, err = yaml.YAMLToJSON(document)
+	must(t, err)
+	queries := gjson.GetBytes(document, path).Array()
 	if len(queries) == 0 {
-		t.Fatal("the dashboard has no query")
+		t.Fatal(file, "has no query")
 	}
+	scrape += "up 1\n" // Prometheus adds this one
 	for _, query := range queries {
 		selectors := regexp.MustCompile(`(\w+)\{([^}]*)\}`).FindAllStringSubmatch(query.Str, -1)
 		if len(selectors) == 0 {

@@ -37,8 +37,9 @@ type Telemetry struct {
 	// Metrics serves the Prometheus formats.
 	Metrics http.Handler
 
-	recorder *recorder
-	stops    []func(context.Context) error
+	recorder    *recorder
+	storeErrors metric.Int64Counter
+	stops       []func(context.Context) error
 }
 
 // Start reads the OTEL_* variables. Other programs share them, so a value that
@@ -69,7 +70,11 @@ func Start(ctx context.Context, log *slog.Logger, upstreams map[string]string) (
 	}
 	meters := sdkmetric.NewMeterProvider(options...)
 	t.stops = append(t.stops, meters.Shutdown)
-	if t.recorder, err = newRecorder(meters.Meter(scope, metric.WithSchemaURL(schema)), upstreams); err != nil {
+	meter := meters.Meter(scope, metric.WithSchemaURL(schema))
+	if t.recorder, err = newRecorder(meter, upstreams); err != nil {
+		return nil, errors.Join(err, t.Stop(ctx))
+	}
+	if t.storeErrors, err = meter.Int64Counter("stateproxy.store.errors", metric.WithDescription("Reads and writes of the store that failed.")); err != nil {
 		return nil, errors.Join(err, t.Stop(ctx))
 	}
 
