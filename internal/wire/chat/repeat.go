@@ -3,21 +3,15 @@ package chat
 import (
 	"regexp"
 
-	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/wire"
 )
 
-var (
-	// hostingFields turn on a provider's tools without an entry in tools.
-	hostingFields = []string{"web_search_options", "search_parameters", "enable_search", "plugins", "data_sources", "mcp_servers"}
-	// searchingModel matches the models that use tools of their own unasked.
-	searchingModel = regexp.MustCompile(`(?i)-search|deep-research|:online|(^|/)(sonar|compound)`)
-)
+// searchingModel matches the models that use tools of their own unasked.
+var searchingModel = regexp.MustCompile(`(?i)-search|deep-research|:online|(^|/)(sonar|compound)`)
 
 // RepeatFields implements wire.Protocol.
 func (Protocol) RepeatFields(r *wire.Request) (wire.Fields, bool) {
-	hosted := r.HasAny(hostingFields...) || searchingModel.MatchString(r.Model) || !wire.AllTools(r.Field("tools"), runByAgent)
-	if hosted || !r.SelfContained() {
+	if r.HostsTools() || searchingModel.MatchString(r.Model) || !r.SelfContained() {
 		return nil, false
 	}
 	fields := wire.Fields{}
@@ -26,9 +20,4 @@ func (Protocol) RepeatFields(r *wire.Request) (wire.Fields, bool) {
 		fields["store"], fields["metadata"] = []byte("false"), nil
 	}
 	return fields, true
-}
-
-func runByAgent(tool []byte) bool {
-	kind := rawjson.Text(tool, "type")
-	return kind == "function" || kind == "custom" || kind == "" && rawjson.Get(tool, "function") != nil
 }
