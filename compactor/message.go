@@ -106,6 +106,8 @@ type Summary struct {
 
 	delegated, apart, deferred, passing bool
 	sets, opens, closes                 []string
+	// onlyResults is set where a message holds results, and no words of its own.
+	onlyResults bool
 
 	// said covers the text, did each call and results each of Content.Results;
 	// environment covers system text and reminders. A hash of nothing is zero.
@@ -128,6 +130,7 @@ type Message struct {
 func Summarize(c Content) *Summary {
 	s := &Summary{Role: c.Role, Joins: c.Joins, Signed: c.Signed, Permanent: c.Permanent, CacheMarks: c.CacheMarks, HasOpaque: len(c.Opaque) > 0}
 	s.passing = c.Passing
+	s.onlyResults = len(c.Results) > 0 && c.Text == "" && len(c.Attachments) == 0
 	s.delegated, s.apart, s.deferred, s.sets = c.Delegated, c.Apart, c.Deferred, c.Sets
 	s.opens, s.closes = slices.Clone(c.Opens), withID(slices.Clone(c.Closes), c.Answers)
 	text, reminders := splitReminders(c.Text)

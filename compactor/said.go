@@ -62,7 +62,7 @@ func statements(c *Conversation, cut int) (all []*statement) {
 			switch {
 			case m.Role == System && m.Permanent:
 				continue // it stays in the prompt
-			case m.passing:
+			case m.passing || m.onlyResults:
 				continue
 			case m.Role == System:
 				s.role = System
