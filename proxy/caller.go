@@ -44,6 +44,7 @@ type caller struct {
 
 	endpoint    wire.Endpoint
 	path, query string
+	escapedPath string
 	// protocol is the name that routes are matched by. Other paths than a model call's may have one too.
 	protocol   string
 	callsModel bool
@@ -157,7 +158,7 @@ func (d *reception) settle(r *http.Request, c *caller, to *route) *wire.Problem 
 		c.mode = cmp.Or(c.askedMode, ModeOff)
 	}
 	c.base = provider.VersionedBase(to.upstream, c.protocol)
-	c.header = d.upstreamHeader(r.Header, to, c.endpoint)
+	c.header = d.upstreamHeader(r.Header, c)
 	if to.UpstreamKey != "" {
 		c.secrets = append(c.secrets, to.UpstreamKey)
 	}
@@ -165,10 +166,11 @@ func (d *reception) settle(r *http.Request, c *caller, to *route) *wire.Problem 
 }
 
 func (c *caller) readPath(u *url.URL) (settings map[string]string, fault *wire.Problem) {
-	c.path = u.Path
+	c.path, c.escapedPath = u.Path, u.EscapedPath()
 	if rest, ok := strings.CutPrefix(u.EscapedPath(), "/with/"); ok {
 		list, path, _ := strings.Cut(rest, "/")
-		c.path, _ = url.PathUnescape("/" + path) // it was unescaped once already
+		c.escapedPath = "/" + path
+		c.path, _ = url.PathUnescape(c.escapedPath) // it was unescaped once already
 		if !strings.Contains(list, "=") {
 			list, _ = url.PathUnescape(list) // some clients escape the separators too
 		}
@@ -234,7 +236,8 @@ func (d *reception) isClientToken(secret string) bool {
 }
 
 // upstreamHeader is the caller's header without what was meant for the proxy.
-func (d *reception) upstreamHeader(given http.Header, to *route, endpoint wire.Endpoint) http.Header {
+func (d *reception) upstreamHeader(given http.Header, c *caller) http.Header {
+	to := c.route
 	header := make(http.Header, len(given)+2)
 	upstream.CopyEndToEnd(header, given)
 	maps.DeleteFunc(header, func(name string, _ []string) bool { return strings.HasPrefix(name, headerPrefix) || name == "Expect" })
@@ -250,10 +253,10 @@ func (d *reception) upstreamHeader(given http.Header, to *route, endpoint wire.E
 	switch keyHeader := provider.KeyHeader(to.upstream.Hostname(), given); {
 	case to.UpstreamKey != "" && keyHeader != "":
 		header.Set(keyHeader, to.UpstreamKey)
-	case to.UpstreamKey != "" && provider.WantsBearer(to.upstream.Hostname()):
+	case to.UpstreamKey != "" && provider.WantsBearer(to.upstream.Hostname(), c.path):
 		header.Set("Authorization", "Bearer "+to.UpstreamKey)
 	case to.UpstreamKey != "":
-		endpoint.Authorize(header, to.UpstreamKey)
+		c.endpoint.Authorize(header, to.UpstreamKey)
 	case to.upstream.User != nil && header["Authorization"] == nil:
 		password, _ := to.upstream.User.Password()
 		(&http.Request{Header: header}).SetBasicAuth(to.upstream.User.Username(), password)

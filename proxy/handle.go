@@ -92,7 +92,9 @@ func (p *Proxy) dispatch(w http.ResponseWriter, r *http.Request, protocol wire.P
 	case p.leavesToAnother(r, c):
 		p.handOn(w, r, c, sent)
 	case err != nil:
-		p.forwardUnread(w, r, c, sent, side)
+		p.forwardUnread(w, r, c, sent, side, plan.ReasonUnreadable)
+	case provider.SignsEncoding(c.header):
+		p.forwardUnread(w, r, c, sent, side, plan.ReasonSigned)
 	default:
 		request.Compacts = request.Compacts || side.NewHistory != ""
 		out := downstream.New(w, protocol, start)
@@ -149,17 +151,16 @@ func modelIn(plain *body.Body) string {
 
 func (p *Proxy) upstreamFor(c *caller) upstream.Client {
 	tracer := genai.Tracer{Spans: p.config.Tracer, Upstream: c.route.upstream}
-	return upstream.Client{Transport: p.config.Transport, Base: c.base, Path: c.path, Query: c.query, Header: c.header, Tracer: tracer}
+	return upstream.Client{Transport: p.config.Transport, Base: c.base, Path: c.path, EscapedPath: c.escapedPath, Query: c.query, Header: c.header, Tracer: tracer}
 }
 
 func badRequest(code, format string, args ...any) *wire.Problem {
 	return wire.NewProblem(http.StatusBadRequest, code, format, args...)
 }
 
-// forwardUnread passes on a model call that the proxy cannot read. Unless it only
+// forwardUnread passes on a model call whose request or reply the proxy cannot read. Unless it only
 // counts tokens, it is booked as a step with none.
-func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, side wire.Side) {
-	const why = plan.ReasonUnreadable
+func (p *Proxy) forwardUnread(w http.ResponseWriter, r *http.Request, c *caller, sent *body.Body, side wire.Side, why plan.Reason) {
 	id, parent := p.sessionIDs(r.Context(), c, &lineage.Found{})
 	row := baseline.Call{
 		Session: id, Parent: parent, Team: c.team, Time: time.Now(), Kind: baseline.KindAgent, Route: c.route.name,
@@ -189,11 +190,7 @@ func (p *Proxy) forward(w http.ResponseWriter, r *http.Request, c *caller, why p
 					c.header[name] = values
 				}
 			}
-			pr.Out.URL, pr.Out.Host, pr.Out.Header = upstream.Target(c.base, c.path, c.query), "", c.header
-			// An escaped slash, as in the name of a model, has to stay escaped.
-			if escaped := r.URL.RawPath; escaped != "" && r.URL.Path == c.path {
-				pr.Out.URL.RawPath = upstream.Target(c.base, escaped, "").Path
-			}
+			pr.Out.URL, pr.Out.Host, pr.Out.Header = p.upstreamFor(c).URL(c.path), "", c.header
 		},
 		ModifyResponse: func(response *http.Response) error {
 			if response.Header.Get(downstream.HeaderAction) != "" && why == plan.ReasonChained {

@@ -11,7 +11,7 @@ import (
 )
 
 // modelPath matches the paths of Azure, Vertex and Bedrock, in that order.
-var modelPath = regexp.MustCompile(`/deployments/([^/]+)/|/publishers/[^/]+/models/([^/:]+):|/model/([^/]+)/invoke`)
+var modelPath = regexp.MustCompile(`/deployments/([^/]+)/|/publishers/[^/]+/models/([^/:]+):|/model/((?:arn:[^/]*/)?[^/]+)/invoke`)
 
 // ModelInPath is the model that a path names, or "".
 func ModelInPath(path string) string {
@@ -29,9 +29,16 @@ func PathFor(path, model string) string {
 	})
 }
 
-// WantsBearer reports whether a host takes a bearer token whatever the protocol.
-func WantsBearer(host string) bool {
-	return slices.ContainsFunc([]string{".googleapis.com", ".amazonaws.com", ".api.aws", ".openrouter.ai"}, func(domain string) bool {
+// OnVertex reports whether path is a call to a model on Vertex, without the API's version.
+func OnVertex(path string) bool {
+	return strings.HasPrefix(path, "/projects/") && strings.Contains(path, "/publishers/")
+}
+
+// WantsBearer reports whether an endpoint takes a bearer token whatever the protocol.
+// The paths of Vertex and Bedrock do so behind any host, such as a private one.
+func WantsBearer(host, path string) bool {
+	onCloud := ModelInPath(path) != "" && !strings.Contains(path, "/deployments/")
+	return onCloud || slices.ContainsFunc([]string{".googleapis.com", ".amazonaws.com", ".api.aws", ".openrouter.ai"}, func(domain string) bool {
 		return strings.HasSuffix("."+host, domain)
 	})
 }
@@ -39,6 +46,11 @@ func WantsBearer(host string) bool {
 // SignedRequest reports whether AWS's SigV4 covers the request's bytes.
 func SignedRequest(header http.Header) bool {
 	return strings.HasPrefix(header.Get("Authorization"), "AWS4-")
+}
+
+// SignsEncoding reports whether such a signature covers Accept-Encoding, which the proxy must set to read a reply.
+func SignsEncoding(header http.Header) bool {
+	return SignedRequest(header) && strings.Contains(header.Get("Authorization"), "accept-encoding")
 }
 
 // Subscription reports whether a request is made with a Claude plan's login, and not with an API key.

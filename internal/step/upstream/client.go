@@ -25,6 +25,8 @@ type Client struct {
 	Transport   http.RoundTripper
 	Base        *url.URL
 	Path, Query string
+	// EscapedPath is Path as the caller wrote it.
+	EscapedPath string
 	Header      http.Header
 	Tracer      genai.Tracer
 }
@@ -85,8 +87,18 @@ func (c Client) newRequest(ctx context.Context, method, path, purpose string) *h
 		delete(header, "Idempotency-Key")
 	}
 	c.Tracer.Propagate(ctx, header)
-	request := http.Request{Method: method, URL: Target(c.Base, path, c.Query), Header: header}
+	request := http.Request{Method: method, URL: c.URL(path), Header: header}
 	return request.WithContext(ctx)
+}
+
+// URL is the Target of path. The caller's own path keeps its escapes, since a model's
+// name may hold a slash, and a signature covers them. net/url ignores them on any other path.
+func (c Client) URL(path string) *url.URL {
+	u := Target(c.Base, path, c.Query)
+	if c.EscapedPath != path {
+		u.RawPath = Target(c.Base, c.EscapedPath, "").Path
+	}
+	return u
 }
 
 // roundTrip returns a successful response, or an error that may be a *Refusal.
@@ -117,7 +129,7 @@ func Target(base *url.URL, path, query string) *url.URL {
 		u.Path += rest
 	case root != "" && strings.HasPrefix(path, root+"/"):
 		u.Path = path
-	case slices.ContainsFunc(protocols.All, func(p wire.Protocol) bool { return serves(p, path) }):
+	case provider.OnVertex(path), slices.ContainsFunc(protocols.All, func(p wire.Protocol) bool { return serves(p, path) }):
 		u.Path += path // the agent's base URL lacks /v1
 	default:
 		u.Path = root + path

@@ -21,7 +21,8 @@ func (Protocol) Name() string { return "messages" }
 func (Protocol) Path() string { return "/messages" }
 
 // cloudPath matches Vertex's calls, and Bedrock's but for its stream of binary frames.
-var cloudPath = regexp.MustCompile(`/publishers/anthropic/models/claude[^/]*:(rawPredict|streamRawPredict)$|/model/[^/]*anthropic\.[^/]*/invoke$`)
+// An ARN has a slash before the model's name.
+var cloudPath = regexp.MustCompile(`/publishers/anthropic/models/claude[^/]*:(rawPredict|streamRawPredict)$|/model/(arn:[^/]*/)?[^/]*anthropic\.[^/]*/invoke$`)
 
 // Serves implements wire.Protocol.
 func (p Protocol) Serves(path string) bool {
