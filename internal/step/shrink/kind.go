@@ -21,12 +21,12 @@ const (
 
 // These err towards a file, which costs only a saving.
 var (
-	fileTool     = regexp.MustCompile(`(?i)read|view|open|edit|write|patch|replace|file|grep|diff|notebook|blob|(?:^|[^a-z])cat(?:$|[^a-z])`)
+	fileTool     = regexp.MustCompile(`(?:^|[^a-zA-Z])(?i:read|view|open|edit|write|patch|replace|file|grep|diff|blob|cat$)|Read|View|Edit|File`)
 	fileArgument = regexp.MustCompile(`(?i)"(?:\w*path|\w*file|file_?name|uri)s?"\s*:|\.(?:json[lc5]?|ipynb|lock|snap|golden)\b`)
 	// fileCommand prints a file, unless it follows a pipe.
 	fileCommand = regexp.MustCompile(`(?i)(?:^|["';&(\n\x60=]|\\n|\|\||\b(?:sudo|xargs|exec|do|then)\s)\s*(?:[\w/]*/)?` +
 		`(?:cat|bat|tac|head|tail|sed|awk|nl|less|more|type|jq|e?grep|rg|diff|get-content|open|(?:view|read)\w*|\w*editor|` +
-		`git\s[^|;&]*?(?:show|diff|blame|cat-file))[\s">]`)
+		`git\s[^|;&]*?(?:show|diff|blame|cat-file))(?:[\s>]|"[^:])`)
 )
 
 // fileCalls says, by id, which of a message's calls may show a file. An agent

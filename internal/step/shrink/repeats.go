@@ -2,6 +2,7 @@ package shrink
 
 import (
 	"hash/maphash"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -92,12 +93,20 @@ func split(text string) (lines []string, hashed []seenLine) {
 // referWhole replaces a text that was seen before in one piece, but for a
 // caption and an ending. A file that has changed is thus shown anew.
 func (s *seenLines) referWhole(text string) string {
-	const captionLines = 3
+	// The reference begins at the first line that can be an anchor, if that comes early.
+	const searched = 6
 	lines, hashed := split(text)
-	for i := range min(captionLines+1, len(lines)) {
+	for i := range min(searched, len(lines)) {
 		n := s.earlierRun(lines[i:], hashed[i:])
 		if n == 0 || !isEnding(lines[i+n:]) {
 			continue
+		}
+		start, earlier := i, s.first[hashed[i].anchor]
+		for start > 0 && earlier > 0 && s.lines[earlier-1] == hashed[start-1] {
+			start, earlier = start-1, earlier-1
+		}
+		if start > 0 && !caption.MatchString(lines[start-1]) {
+			break
 		}
 		s.addAll(strings.Join(lines[:i], "\n"))
 		s.addAll(strings.Join(lines[i+n:], "\n"))
@@ -106,6 +115,9 @@ func (s *seenLines) referWhole(text string) string {
 	s.addAll(text)
 	return text
 }
+
+// caption is a line such as "Output:", which announces a file and is no part of it.
+var caption = regexp.MustCompile(`^[A-Z].*:$`)
 
 // isEnding is true of nothing, and of a remark that the agent adds to what it read.
 func isEnding(lines []string) bool {
