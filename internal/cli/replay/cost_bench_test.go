@@ -120,7 +120,7 @@ func hindsight(t testing.TB, runs []*Run, prices baseline.Prices, floor int, cho
 
 func BenchmarkCost(b *testing.B) {
 	runs := recordedRuns(b)
-	off := scenario{route: proxy.Route{Mode: proxy.ModeOff}, cache: scripted.CacheReported}.playAll(b, runs)
+	off := passThrough(b, runs)
 	auto := scenario{cache: scripted.CacheReported}.playAll(b, runs)
 	best := hindsight(b, runs, usualPrices, 0, every)
 	long := func(i int) bool { return len(off[i].calls) > 120 }

@@ -11,9 +11,19 @@ import (
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
+var playedOff played
+
+// passThrough plays the recorded runs in mode off, once for all the benchmarks of a process.
+func passThrough(t testing.TB, runs []*Run) played {
+	if playedOff == nil {
+		playedOff = scenario{route: proxy.Route{Mode: proxy.ModeOff}, cache: scripted.CacheReported}.playAll(t, runs)
+	}
+	return playedOff
+}
+
 func BenchmarkCostShrunk(b *testing.B) {
 	runs := recordedRuns(b)
-	off := scenario{route: proxy.Route{Mode: proxy.ModeOff}, cache: scripted.CacheReported}.playAll(b, runs)
+	off := passThrough(b, runs)
 	shrunk := scenario{route: proxy.Route{Shrink: true}, cache: scripted.CacheReported}.playAll(b, runs)
 	named := func(part string) func(int) bool {
 		return func(i int) bool { return strings.Contains(runs[i].Name, part) }

@@ -46,6 +46,16 @@ func TestValuesKeepTheirSpellingHoweverTheFileWasSaved(t *testing.T) {
 	}
 }
 
+func TestShrinkIsOffUnlessSetAndEachRouteMayDiffer(t *testing.T) {
+	s, err := load(t, "shrink: on\nroutes:\n  same: {mode: step}\n  other: {shrink: false}\n")
+	if err != nil || New().Shrink || !s.Shrink || !s.Routes["same"].Shrink || s.Routes["other"].Shrink {
+		t.Fatalf("%+v, %v", s, err)
+	}
+	if _, err := load(t, "shrink: maybe\n"); err == nil || !strings.Contains(err.Error(), "shrink: use on or off") {
+		t.Fatal(err)
+	}
+}
+
 func TestRoutesInheritAllButAnotherProvidersKey(t *testing.T) {
 	s, err := load(t, `
 routes:
