@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/operator"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
 	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
@@ -205,7 +206,7 @@ func TestShadowComparesAShrunkPromptBeforeAnyCut(t *testing.T) {
 		a.receive(spaced)
 	}
 	r.noRefusals()
-	report, err := service.Shadow(t.Context(), "", "")
+	report, err := service.Shadow(t.Context(), operator.Period{}, "", "")
 	equal(t, "error", err, nil)
 	equal(t, "points", report.Agreement.Points, 1)
 }

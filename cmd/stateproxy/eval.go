@@ -44,8 +44,9 @@ func evalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval FILE|DIR... --upstream URL --model NAME",
 		Short: "Find out from recorded runs whether cuts change your model's decisions",
-		Long: `Takes recorded runs through the proxy, with the model writing the folds. At sampled points after a cut it asks
-for the next action twice with the full history and once with the compacted prompt. No tool is run.
+		Long: `Takes recorded runs through the proxy, with the model writing the folds. At sampled points with a cut or
+shrunk results it asks for the next action twice with the full history and once with the compacted prompt.
+No tool is run.
 
 It reads what 'replay' reads, and states its cost first. After an interruption, the same command resumes.
 The key is OPENAI_API_KEY, or ANTHROPIC_API_KEY for Anthropic's API, unless a flag gives one.
