@@ -1,84 +1,135 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 	"github.com/stateproxy/stateproxy/internal/cli/replay"
 	"github.com/stateproxy/stateproxy/internal/cli/skilltool"
 	"github.com/stateproxy/stateproxy/internal/server/config"
 )
 
+type replayFlags struct {
+	options  replay.Options
+	settings *config.Settings
+	// prices is the flag as it was written.
+	prices            string
+	recommend, asJSON bool
+}
+
 func replayCommand() *cobra.Command {
-	var options replay.Options
-	var asJSON bool
-	settings := config.New()
+	f := &replayFlags{settings: config.New()}
 	cmd := &cobra.Command{
 		Use:   "replay FILE|DIR...",
 		Short: "Show what recorded conversations would have cost in each mode",
-		Long: `Runs recorded conversations through the proxy against a simulated prompt cache, and prints tokens, cost,
-folds and the break-even step. It calls no model, so it shows cost, not accuracy.
+		Long: `Runs recorded conversations through the proxy against a simulated prompt cache. It prints what each mode
+would cost, where the bill goes, and which settings are cheapest. It calls no model, so it shows cost, not accuracy.
 
 It reads Claude Code's session files, Codex rollouts, opencode exports, and exports of Langfuse, LangSmith
 and OpenTelemetry spans. It also reads what 'serve --capture DIR' wrote, a Chat Completions, Responses or
 Messages request body, an array of messages, or JSON Lines of either.`,
 		Example: "  stateproxy replay captured/\n  stateproxy replay ~/.claude/projects/my-project\n  stateproxy replay --prices read=0.5,write=1,output=4 run.json",
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			switch {
-			case len(paths) == 0:
-				return errors.New("name a file or folder to replay; 'stateproxy serve --capture DIR' records one")
-			case options.Keep < 0:
-				return errors.New("--keep must be 0 or more")
-			case options.FoldAfter < 1:
-				return errors.New("--fold-after must be 1 or more")
-			}
-			if err := chooseSkill(cmd, settings, &options); err != nil {
-				return err
-			}
-			recordings, err := replay.Load(paths...)
-			if err != nil {
-				return err
-			}
-			report, err := replay.Replay(cmd.Context(), recordings, options)
-			if err != nil {
-				return err
-			}
-			trial, err := trySkill(cmd, settings, options, recordings)
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return display.JSON(cmd.OutOrStdout(), struct {
-					*replay.Report
-					Skill *skilltool.Trial `json:"skill,omitzero"`
-				}{report, trial})
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s%s", trial, report)
-			return err
-		},
+		RunE:    f.run,
 	}
-	flags := cmd.Flags()
+	flags, o := cmd.Flags(), &f.options
 	flags.Func("prices", "`prices` relative to input, as in read=0.1,write=1.25,output=5; add input=USD per million (default: by each run's model)", func(text string) error {
 		prices, err := baseline.ParsePrices(text)
-		options.Prices = &prices
+		f.prices, o.Prices = text, &prices
 		return err
 	})
-	flags.IntVar(&options.Keep, "keep", 3, "latest exchanges that are always sent; a skill may have its own default")
-	flags.IntVar(&options.FoldAfter, "fold-after", 16000, "fewest droppable `tokens` worth a fold")
-	flags.StringVar(&settings.Skill, "skill", "", "a skill's `name` or folder; join layers with + (default general)")
-	flags.StringSliceVar(&settings.SkillsDirs, "skills-dir", skillsDirsFromEnvironment(), "`folders` of skills to load")
-	flags.Var(config.OnOff(&options.Shrink), "shrink", "make tool results smaller as they enter the prompt, in step and auto")
-	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
+	flags.IntVar(&o.Keep, "keep", 3, "latest exchanges that are always sent; a skill may have its own default")
+	flags.IntVar(&o.FoldAfter, "fold-after", 16000, "fewest droppable `tokens` worth a fold")
+	flags.Var(config.OnOff(&o.Shrink), "shrink", "make tool results smaller as they enter the prompt, in step and auto")
+	flags.IntVar(&o.MaxObservation, "max-observation", 0, "show only head and tail of a result above this many `tokens`")
+	flags.IntVar(&o.FoldOutput, "fold-output", compactor.AssumedFoldOutput, "`tokens` that a fold writes, reasoning included")
+	flags.DurationVar(&o.CacheTTL, "cache-ttl", 0, "how long an unused cache entry lasts, in logs with times (default: by the log, else 5m)")
+	flags.StringVar(&f.settings.Skill, "skill", "", "a skill's `name` or folder; join layers with + (default general)")
+	flags.StringSliceVar(&f.settings.SkillsDirs, "skills-dir", skillsDirsFromEnvironment(), "`folders` of skills to load")
+	flags.BoolVar(&f.recommend, "recommend", true, "also price other settings; --recommend=false is quicker")
+	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	return cmd
 }
 
+// maxFoldOutput is above any model's output limit.
+const maxFoldOutput = 1_000_000
+
+func (f *replayFlags) check(cmd *cobra.Command, paths []string) error {
+	switch o := f.options; {
+	case len(paths) == 0:
+		return errors.New("name a file or folder to replay; 'stateproxy serve --capture DIR' records one")
+	case o.Keep < 0:
+		return errors.New("--keep must be 0 or more")
+	case o.FoldAfter < 1:
+		return errors.New("--fold-after must be 1 or more")
+	case o.MaxObservation < 0:
+		return errors.New("--max-observation must be 0 or more")
+	case o.FoldOutput < 1 || o.FoldOutput > maxFoldOutput:
+		return fmt.Errorf("--fold-output must be from 1 to %d tokens", maxFoldOutput)
+	case o.CacheTTL <= 0 && cmd.Flags().Changed("cache-ttl"):
+		return errors.New("--cache-ttl must be above 0, as in 1h; for no cache, give --prices read=1")
+	}
+	return nil
+}
+
+func (f *replayFlags) run(cmd *cobra.Command, paths []string) error {
+	if err := cmp.Or(f.check(cmd, paths), f.chooseSkill(cmd)); err != nil {
+		return err
+	}
+	recordings, err := replay.Load(paths...)
+	if err != nil {
+		return err
+	}
+	report, err := replay.Replay(cmd.Context(), recordings, f.options)
+	if err == nil && f.recommend {
+		f.options.EvalFlags = f.evalFlags(cmd)
+		err = report.Recommend(cmd.Context(), recordings, f.options)
+	}
+	if err != nil {
+		return err
+	}
+	trial, err := f.trySkill(cmd, recordings)
+	if err != nil {
+		return err
+	}
+	if f.asJSON {
+		return display.JSON(cmd.OutOrStdout(), struct {
+			*replay.Report
+			Skill *skilltool.Trial `json:"skill,omitzero"`
+		}{report, trial})
+	}
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s%s", trial, report)
+	return err
+}
+
+// evalFlags make eval run what was replayed, apart from the settings that the recommendation varies.
+func (f *replayFlags) evalFlags(cmd *cobra.Command) (words []string) {
+	if f.prices != "" {
+		words = append(words, "--prices", f.prices)
+	}
+	if cmd.Flags().Changed("keep") {
+		words = append(words, "--keep", strconv.Itoa(f.options.Keep))
+	}
+	if f.settings.Skill != "" {
+		words = append(words, "--skill", f.settings.Skill, "--mode", "auto")
+	}
+	if len(f.settings.SkillsDirs) > 0 {
+		words = append(words, "--skills-dir", strings.Join(f.settings.SkillsDirs, ","))
+	}
+	return words
+}
+
 // chooseSkill finds the skill as serve would.
-func chooseSkill(cmd *cobra.Command, settings *config.Settings, options *replay.Options) error {
-	resolved, err := settings.Proxy()
+func (f *replayFlags) chooseSkill(cmd *cobra.Command) error {
+	options := &f.options
+	resolved, err := f.settings.Proxy()
 	if err != nil {
 		return err
 	}
@@ -91,13 +142,13 @@ func chooseSkill(cmd *cobra.Command, settings *config.Settings, options *replay.
 }
 
 // trySkill returns nil if no skill was named.
-func trySkill(cmd *cobra.Command, settings *config.Settings, options replay.Options, recordings *replay.Recordings) (*skilltool.Trial, error) {
-	if options.Skill == "" {
+func (f *replayFlags) trySkill(cmd *cobra.Command, recordings *replay.Recordings) (*skilltool.Trial, error) {
+	if f.options.Skill == "" {
 		return nil, nil
 	}
-	catalog, err := skilltool.Open(settings.SkillFolders()...)
+	catalog, err := skilltool.Open(f.settings.SkillFolders()...)
 	if err != nil {
 		return nil, err
 	}
-	return catalog.Try(cmd.Context(), options.Skill, recordings.Transcripts())
+	return catalog.Try(cmd.Context(), f.options.Skill, recordings.Transcripts())
 }

@@ -146,7 +146,7 @@ func TestReplayWithASkill(t *testing.T) {
 	broken := editedDesk(t, "state.yaml", `\.status`, ".log")
 	for protocol := range deskProtocols {
 		t.Run(protocol, func(t *testing.T) {
-			flags := []string{deskRun(t, protocol, deskTools, calls...), "--prices", "read=1", "--fold-after", "3000", "--skill"}
+			flags := []string{deskRun(t, protocol, deskTools, calls...), "--recommend=false", "--prices", "read=1", "--fold-after", "3000", "--skill"}
 			with := func(skill string) replay.Report { return replayJSON(t, append(flags, skill)...) }
 			own := with(orderDesk + "+code-output-hygiene").Pooled.Policies
 			assert.Assert(t, own["auto"].Folds > 0 && own["auto"].Ratio < 1 && own["step"].Ratio < 1, "%+v", own)

@@ -275,5 +275,8 @@ func attachedBlocks(attachment []byte) [][]byte {
 
 func anthropicUsage(usage []byte) wire.Usage {
 	cached, written := number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens")
-	return wire.Usage{Prompt: number(usage, "input_tokens") + cached + written, Cached: cached, Written: written, Output: number(usage, "output_tokens")}
+	return wire.Usage{
+		Prompt: number(usage, "input_tokens") + cached + written, Cached: cached, Written: written, Output: number(usage, "output_tokens"),
+		WrittenForAnHour: number(usage, "cache_creation", "ephemeral_1h_input_tokens"),
+	}
 }

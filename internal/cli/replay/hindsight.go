@@ -32,7 +32,8 @@ type stage struct {
 // planner prices any schedule of folds, with the prompts that auto would send.
 type planner struct {
 	*Run
-	prices baseline.Prices
+	prices     terms
+	foldOutput int
 	// stages[0] has no fold, and stages[i] follows call first+i-1.
 	stages  []stage
 	outputs []int
@@ -52,7 +53,7 @@ func newPlanner(run *Run, options Options) (*planner, error) {
 		}
 		return compactor.Content{Text: prompt.Closing(hasNotes)}.Tokens()
 	}
-	p := &planner{Run: run, prices: *options.Prices, stages: []stage{{after: -1, closing: closing(false)}}, outputs: make([]int, run.last()+1)}
+	p := &planner{Run: run, prices: options.terms(run), foldOutput: options.foldOutput(), stages: []stage{{after: -1, closing: closing(false)}}, outputs: make([]int, run.last()+1)}
 	p.lines = make([]int, run.last()+1)
 	for n := 1; n <= run.last(); n++ {
 		p.lines[n] = tokenize.Count(strings.Join(run.whole.Index(n, compactor.Limits{Index: 1}), "") + "\n")
@@ -78,7 +79,7 @@ func (p *planner) prompt(s *stage, n int) int {
 
 // extend is call n where it only adds to the call before.
 func (p *planner) extend(s *stage, n int) baseline.Usage {
-	if n == p.first {
+	if n == p.first || p.prices.expired[n] {
 		return usageOf(p.prompt(s, n), 0, p.outputs[n])
 	}
 	return usageOf(p.prompt(s, n), p.prompt(s, n-1), p.outputs[n])
@@ -94,8 +95,11 @@ func (p *planner) change(from, to *stage) (folding, call baseline.Usage) {
 	for _, n := range fold.Numbered(max(from.after, 0), to.after) {
 		closing += p.lines[n]
 	}
-	return usageOf(before+closing, before, foldTokens),
-		usageOf(p.prompt(to, to.after+1), p.whole.ProcedureTokens()+to.heads[common], p.outputs[to.after+1])
+	shared := p.whole.ProcedureTokens() + to.heads[common]
+	if p.prices.expired[to.after+1] {
+		shared = 0
+	}
+	return usageOf(before+closing, before, p.foldOutput), usageOf(p.prompt(to, to.after+1), shared, p.outputs[to.after+1])
 }
 
 // cheapest returns the calls after which to fold, among the schedules whose
@@ -138,15 +142,17 @@ func (p *planner) cheapest(floor int) (folds []int) {
 
 // follow bills a schedule. A fold after the last call is left out.
 func (p *planner) follow(folds []int) bill {
-	b, current := bill{folds: folds}, &p.stages[0]
+	b, current := bill{}, &p.stages[0]
 	for n := p.first; n <= p.last(); n++ {
 		call := p.extend(current, n)
 		if i := n - p.first; slices.Contains(folds, n-1) {
 			var fold baseline.Usage
 			fold, call = p.change(current, &p.stages[i])
-			b.calls[i-1], current = append(b.calls[i-1], fold), &p.stages[i]
+			b.addFold(p.prices.Tariff, fold, n-1)
+			current = &p.stages[i]
 		}
-		b.calls = append(b.calls, []baseline.Usage{call})
+		b.calls = append(b.calls, nil)
+		b.addCall(p.prices.Tariff, call, p.whole.ProcedureTokens(), p.newest(n))
 	}
 	return b
 }

@@ -4,27 +4,20 @@ import (
 	"slices"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 )
 
-// running is the total cost after each call.
-func (b bill) running(prices baseline.Prices) []float64 {
-	totals, total := make([]float64, len(b.calls)), 0.0
-	for i, call := range b.calls {
-		for _, usage := range call {
-			total += prices.Units(usage)
-		}
-		totals[i] = total
-	}
-	return totals
-}
-
 // outcome sums a bill that starts at call first, and compares it with the running total of off.
-func (b bill) outcome(prices baseline.Prices, off []float64, first int) Outcome {
+func (b bill) outcome(prices tariff.Tariff, off []float64, first int) Outcome {
 	totals := b.running(prices)
 	last := len(totals) - 1
-	o := Outcome{Cost: totals[last], Ratio: ratio(totals[last], off[last]), USD: totals[last] * prices.InputUSD / 1e6, Folds: len(b.folds), Rejected: b.rejected}
+	o := Outcome{Cost: totals[last], Ratio: ratio(totals[last], off[last]), USD: totals[last] * prices.InputUSD / 1e6, Folds: len(b.folds)}
+	o.Rejected, o.Breakdown = b.rejected, b.parts
 	for _, usage := range slices.Concat(b.calls...) {
 		o.count(usage)
+		if prices.IsLong(usage.Prompt) {
+			o.LongCalls++
+		}
 	}
 	for i := last; i >= 0 && totals[i] < off[i]; i-- {
 		o.BreakEven = first + i + 1
@@ -48,10 +41,11 @@ func ratio(cost, off float64) float64 {
 func pool(results []Result) Result {
 	pooled := Result{Policies: map[string]Outcome{}}
 	for _, r := range results {
-		pooled.Calls += r.Calls
+		pooled.Calls, pooled.Expired = pooled.Calls+r.Calls, pooled.Expired+r.Expired
 		pooled.Recorded.add(r.Recorded)
 	}
 	unpriced := slices.ContainsFunc(results, func(r Result) bool { return r.Policies[policyOff].USD == 0 })
+	pooled.UnusedTools = poolUnused(results, !unpriced)
 	for _, policy := range results[0].shown() {
 		var sum Outcome
 		var breakEvens []int
@@ -59,7 +53,8 @@ func pool(results []Result) Result {
 			o := r.Policies[policy]
 			sum.count(o.Tokens)
 			sum.Cost, sum.USD, sum.Folds = sum.Cost+o.Cost, sum.USD+o.USD, sum.Folds+o.Folds
-			sum.Rejected += o.Rejected
+			sum.Rejected, sum.LongCalls = sum.Rejected+o.Rejected, sum.LongCalls+o.LongCalls
+			sum.Breakdown.add(o.Breakdown)
 			if o.BreakEven > 0 {
 				breakEvens = append(breakEvens, o.BreakEven)
 			}

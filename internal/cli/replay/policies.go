@@ -31,7 +31,7 @@ type player struct {
 
 // direct bills the calls with no proxy in between.
 func (p player) direct(request func(n int) ([]byte, error)) (bill, error) {
-	upstream := &provider{run: p.Run, memo: p.memo}
+	upstream := &provider{run: p.Run, memo: p.memo, terms: p.options.terms(p.Run)}
 	for n := p.first; n <= p.last(); n++ {
 		upstream.begin(n)
 		body, err := request(n)
@@ -80,8 +80,11 @@ func (p player) proxied(ctx context.Context, mode proxy.Mode) (_ bill, err error
 	if err != nil {
 		return bill{}, err
 	}
-	upstream := &provider{run: p.Run, memo: p.memo, inline: mode == proxy.ModeStep, author: writer}
+	upstream := &provider{
+		run: p.Run, memo: p.memo, inline: mode == proxy.ModeStep, author: writer, terms: p.options.terms(p.Run), foldOutput: p.options.foldOutput(),
+	}
 	route := p.options.route()
+	upstream.terms.tell(&route, p.whole.Model)
 	route.Upstream, route.Mode, route.ContextWindow = "http://replay.invalid/v1", mode, ampleWindow
 	handler, err := proxy.New(proxy.Config{Route: route, Skills: p.options.library(writer), Transport: upstream, OnCall: upstream.booked, MaxBody: 1 << 30})
 	if err != nil {

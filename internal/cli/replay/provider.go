@@ -11,6 +11,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/contract"
+	"github.com/stateproxy/stateproxy/internal/sim/promptcache"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/tokenize"
 )
@@ -33,23 +34,16 @@ func inlinePatch(call int) string {
 	return fmt.Sprintf(`{"facts":{"%d":"%d%s"}}`, call%(stateTokens/patchTokens), call, filler(patchTokens-6))
 }
 
-// bill is what one policy used, by call. A fold is booked on the call that it follows.
-type bill struct {
-	calls [][]baseline.Usage
-	// folds are the calls that a fold followed.
-	folds []int
-	// rejected counts the updates of Σ that the skill refused.
-	rejected int
-}
-
 // provider answers with a run's recorded replies, and bills against a cache.
 // It is a transport, so a replay opens no connection.
 type provider struct {
 	run  *Run
 	memo *wire.Memo
 	// inline is set where replies carry the patches that are asked for.
-	inline bool
-	author author
+	inline     bool
+	author     author
+	terms      terms
+	foldOutput int
 
 	mu    sync.Mutex
 	call  int
@@ -61,6 +55,9 @@ func (p *provider) begin(call int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.call, p.calls = call, append(p.calls, nil)
+	if p.terms.expired[call] {
+		p.cache.root = promptcache.Node{}
+	}
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -91,13 +88,24 @@ func (p *provider) answer(body []byte, fold bool) ([]byte, error) {
 	reply, output := p.recordedReply(request)
 	if fold {
 		text := `{"` + contract.PatchName + `":` + p.author.patch(p.call, p.inline) + `}`
-		reply, output = [][]byte{p.run.message(compactor.Assistant, text).Raw}, foldTokens
-		p.folds = append(p.folds, p.call)
+		reply, output = [][]byte{p.run.message(compactor.Assistant, text).Raw}, p.foldOutput
 	}
 	usage := usageOf(request.TotalTokens(), p.cache.add(request), output)
-	p.calls[len(p.calls)-1] = append(p.calls[len(p.calls)-1], usage)
+	if fold {
+		p.addFold(p.terms.Tariff, usage, p.call)
+	} else {
+		p.addCall(p.terms.Tariff, usage, p.run.whole.ProcedureTokens(), p.newest(request))
+	}
 	reported := wire.Usage{Prompt: int(usage.Prompt), Cached: int(usage.Cached), Written: int(usage.Written), Output: output}
 	return request.Protocol.Answer("resp_"+strconv.Itoa(p.call), reply, reported), nil
+}
+
+// newest is the size of the last exchange as it was sent. With --keep 0 it is part of the notes.
+func (p *provider) newest(request *wire.Request) int {
+	if request.Len() == 0 {
+		return p.run.newest(p.call)
+	}
+	return request.Tokens(request.Len()-1, request.Len())
 }
 
 // booked sees the proxy's ledger.

@@ -28,6 +28,7 @@ const maxProblems = 10
 // of whatever it cannot read.
 func Load(paths ...string) (*Recordings, error) {
 	recordings, seen := newRecordings(), map[string]bool{}
+	recordings.paths = paths
 	var problems []error
 	for _, path := range paths {
 		files, err := filesUnder(path)

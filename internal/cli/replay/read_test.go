@@ -20,7 +20,7 @@ import (
 
 const samplePath = "testdata/backups.json"
 
-func mustLoad(t *testing.T, paths ...string) *Recordings {
+func mustLoad(t testing.TB, paths ...string) *Recordings {
 	t.Helper()
 	recordings, err := Load(paths...)
 	if err != nil {

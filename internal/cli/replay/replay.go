@@ -4,11 +4,13 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/cli/display"
@@ -22,14 +24,23 @@ type Options struct {
 	// Prices, if nil, go by each run's model.
 	Prices          *baseline.Prices
 	Keep, FoldAfter int
-	Shrink          bool
 	// Skill names one of Skills. They default to general and the bundled ones.
-	Skill  string
-	Skills *skills.Library
+	Skill          string
+	Skills         *skills.Library
+	Shrink         bool
+	MaxObservation int
+	// FoldOutput is the tokens that a fold writes, or 0 for the usual size.
+	FoldOutput int
+	// CacheTTL is how long an unused cache entry lasts, or 0 to go by each run.
+	CacheTTL time.Duration
+	// EvalFlags are added to the eval command of a recommendation.
+	EvalFlags []string
 }
 
+func (o Options) foldOutput() int { return cmp.Or(o.FoldOutput, foldTokens) }
+
 func (o Options) route() proxy.Route {
-	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter, Skill: o.Skill, Shrink: o.Shrink}
+	return proxy.Route{Prices: o.Prices, Keep: &o.Keep, FoldAfter: o.FoldAfter, Skill: o.Skill, Shrink: o.Shrink, MaxObservation: o.MaxObservation}
 }
 
 // The policies, in the order in which they are shown.
@@ -49,20 +60,23 @@ type Report struct {
 	Pooled  Result      `json:"pooled"`
 	Assumed Assumptions `json:"assumed"`
 	// ServerHeld counts the requests left out because they do not hold their history.
-	ServerHeld int       `json:"server_held,omitzero"`
-	Skipped    Omissions `json:"skipped,omitzero"`
-	Caveat     string    `json:"caveat"`
+	ServerHeld     int             `json:"server_held,omitzero"`
+	Skipped        Omissions       `json:"skipped,omitzero"`
+	Caveat         string          `json:"caveat"`
+	Recommendation *Recommendation `json:"recommendation,omitzero"`
 }
 
 // Assumptions are the sizes and settings behind a report.
 type Assumptions struct {
-	FoldTokens  int    `json:"fold_tokens"`
-	StateTokens int    `json:"state_tokens"`
-	PatchTokens int    `json:"patch_tokens"`
-	MaskKeeps   int    `json:"mask_keeps"`
-	Keep        int    `json:"keep"`
-	FoldAfter   int    `json:"fold_after"`
-	Skill       string `json:"skill"`
+	FoldTokens     int    `json:"fold_tokens"`
+	StateTokens    int    `json:"state_tokens"`
+	PatchTokens    int    `json:"patch_tokens"`
+	MaskKeeps      int    `json:"mask_keeps"`
+	Keep           int    `json:"keep"`
+	FoldAfter      int    `json:"fold_after"`
+	Skill          string `json:"skill"`
+	Shrink         bool   `json:"shrink"`
+	MaxObservation int    `json:"max_observation"`
 }
 
 // Result is one run, or all of them, under every policy.
@@ -74,6 +88,14 @@ type Result struct {
 	Padding  int                `json:"padding,omitzero"`
 	Recorded RecordedUsage      `json:"recorded,omitzero"`
 	Policies map[string]Outcome `json:"policies"`
+	// CacheTTL is 0 where the log has no times. Expired counts the calls that came later than that.
+	CacheTTL    float64      `json:"cache_ttl_seconds,omitzero"`
+	Expired     int          `json:"expired_calls,omitzero"`
+	UnusedTools []UnusedTool `json:"unused_tools,omitzero"`
+
+	called map[string]bool
+	// off is that policy's total after each call.
+	off []float64
 }
 
 // Outcome is what one policy used, the proxy's own calls included.
@@ -90,6 +112,9 @@ type Outcome struct {
 	// BreakEven is the step from which the total stays below that of off, or 0
 	// if there is none. Pooled, it is the median over the runs that have one.
 	BreakEven int `json:"break_even,omitzero"`
+	// LongCalls counts the calls in the dearer tier for long prompts.
+	LongCalls int       `json:"long_calls,omitzero"`
+	Breakdown Breakdown `json:"breakdown"`
 }
 
 // Replay prices every run.
@@ -98,40 +123,42 @@ func Replay(ctx context.Context, recordings *Recordings, options Options) (*Repo
 	if err != nil {
 		return nil, err
 	}
-	results, errs := make([]Result, len(recordings.Runs)), make([]error, len(recordings.Runs))
+	results, err := inParallel(recordings.Runs, func(i int) (Result, error) { return replayRun(ctx, recordings.Runs[i], options, writer) })
+	if err != nil {
+		return nil, err
+	}
+	return &Report{
+		Runs: results, Pooled: pool(results), ServerHeld: recordings.ServerHeld, Skipped: recordings.Skipped,
+		Assumed: Assumptions{
+			FoldTokens: options.foldOutput(), StateTokens: writer.stateTokens(), PatchTokens: writer.patchTokens(), MaskKeeps: maskKeeps,
+			Keep: options.Keep, FoldAfter: options.FoldAfter, Skill: writer.skill.Name, Shrink: options.Shrink, MaxObservation: options.MaxObservation,
+		},
+		Caveat: "A replay holds the agent's actions fixed: it shows cost, not accuracy.",
+	}, nil
+}
+
+// inParallel does work for the index of each run, and names the run in its errors.
+func inParallel[T any](runs []*Run, work func(i int) (T, error)) ([]T, error) {
+	results, errs := make([]T, len(runs)), make([]error, len(runs))
 	slots := make(chan struct{}, runtime.GOMAXPROCS(0))
 	var wg sync.WaitGroup
-	for i, run := range recordings.Runs {
+	for i, run := range runs {
 		slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-slots }()
-			if results[i], errs[i] = replayRun(ctx, run, options); errs[i] != nil {
+			if results[i], errs[i] = work(i); errs[i] != nil {
 				errs[i] = errors.New(display.Text(fmt.Sprintf("%s: %v", run.Name, errs[i])))
 			}
 		})
 	}
 	wg.Wait()
-	if err := errors.Join(errs...); err != nil {
-		return nil, err
-	}
-	return &Report{
-		Runs: results, Pooled: pool(results), ServerHeld: recordings.ServerHeld, Skipped: recordings.Skipped,
-		Assumed: Assumptions{foldTokens, writer.stateTokens(), writer.patchTokens(), maskKeeps, options.Keep, options.FoldAfter, writer.skill.Name},
-		Caveat:  "A replay holds the agent's actions fixed: it shows cost, not accuracy.",
-	}, nil
+	return results, errors.Join(errs...)
 }
 
-func replayRun(ctx context.Context, run *Run, options Options) (Result, error) {
-	if options.Prices == nil {
-		options.Prices = new(baseline.PricesFor(run.whole.Model))
-	}
-	writer, err := options.author()
-	if err != nil {
-		return Result{}, err
-	}
-	p, prices, bills := player{run, options, wire.NewMemo()}, *options.Prices, map[string]bill{}
-	// The planner knows no other skill's prompts.
-	if writer.general {
+func replayRun(ctx context.Context, run *Run, options Options, writer author) (_ Result, err error) {
+	p, terms, bills := player{run, options, wire.NewMemo()}, options.terms(run), map[string]bill{}
+	// The planner knows only the default skill's prompts, with whole results.
+	if writer.general && !options.Shrink && options.MaxObservation == 0 {
 		planner, err := newPlanner(run, options)
 		if err != nil {
 			return Result{}, err
@@ -150,11 +177,13 @@ func replayRun(ctx context.Context, run *Run, options Options) (Result, error) {
 	}
 	result := Result{
 		Name: run.Name, Calls: run.last() - run.first + 1, Padding: run.padding, Policies: map[string]Outcome{},
-		Prices:   fmt.Sprintf("read=%g,write=%g,output=%g", prices.Read, prices.Write, prices.Output),
-		Recorded: run.compareWithRecord(bills[policyOff]),
+		Prices:   fmt.Sprintf("read=%g,write=%g,output=%g", terms.Read, terms.Write, terms.Output),
+		Recorded: run.compareWithRecord(bills[policyOff]), CacheTTL: terms.lifetime.Seconds(), Expired: len(terms.expired),
+		called: run.calledTools(), off: bills[policyOff].running(terms),
 	}
 	for policy, b := range bills {
-		result.Policies[policy] = b.outcome(prices, bills[policyOff].running(prices), run.first)
+		result.Policies[policy] = b.outcome(terms.Tariff, result.off, run.first)
 	}
+	result.UnusedTools = run.unusedTools(result.called, result.Policies[policyAuto])
 	return result, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/internal/wire"
 	"github.com/stateproxy/stateproxy/proxy"
 )
@@ -116,7 +117,7 @@ func TestBreakEvenIsTheStepFromWhichTheTotalStaysBelow(t *testing.T) {
 		for _, prompt := range prompts {
 			b.calls = append(b.calls, []baseline.Usage{{Prompt: prompt}})
 		}
-		if got := b.outcome(usualPrices, off, 0).BreakEven; got != want {
+		if got := b.outcome(tariff.Tariff{Prices: usualPrices}, off, 0).BreakEven; got != want {
 			t.Errorf("%v: step %d, want %d", prompts, got, want)
 		}
 	}

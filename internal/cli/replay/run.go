@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -32,6 +33,8 @@ type Recordings struct {
 	// replayed has the ids of the logged calls that some run stands for.
 	replayed map[string]bool
 	logsRead int
+	// paths are as they were given.
+	paths []string
 }
 
 // prefix is a history in one folder.
@@ -78,6 +81,9 @@ func (r *Run) request(n int) []byte {
 	return bytes.Join(parts, nil)
 }
 
+// newest is the size of the exchange that call n is the first to send.
+func (r *Run) newest(n int) int { return r.whole.Tokens(max(n-1, 0), n) }
+
 // reply returns the assistant messages that answered call n.
 func (r *Run) reply(n int) []compactor.Message {
 	if n == r.whole.Len() {
@@ -107,6 +113,9 @@ func (r *Recordings) add(s source, name string, value []byte) error {
 	captured := captureName.MatchString(filepath.Base(s.path))
 	if captured {
 		run.Name, run.first = filepath.Dir(s.path), run.whole.Len()
+		call := run.recorded[run.first]
+		call.Time, _ = time.Parse("20060102T150405.000000000", strings.Split(filepath.Base(s.path), "-")[0]) // a name that is no time gives none
+		run.recorded[run.first] = call
 	}
 	r.join(run, captured)
 	return nil

@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stateproxy/stateproxy/internal/cli/display"
 )
+
+const maxToolsShown = 10
 
 // String is the report as text for a terminal.
 func (r *Report) String() string {
@@ -26,41 +29,62 @@ func (r *Report) String() string {
 		fmt.Fprintf(&b, "Pooled: %d runs, %s calls; break-even is the median of the runs that have one", len(r.Runs), count(r.Pooled.Calls))
 		r.Pooled.writeTable(&b)
 	}
-	if r.ServerHeld > 0 {
-		fmt.Fprintf(&b, "Left out: %s whose history the provider holds, which no mode can cut.\n", english.Plural(r.ServerHeld, "request", ""))
+	r.Pooled.writeBreakdown(&b)
+	r.Pooled.writeUnusedTools(&b)
+	r.writeNotes(&b)
+	if r.Recommendation != nil {
+		r.Recommendation.write(&b, len(r.Runs))
 	}
-	b.WriteString(r.Skipped.String())
-	a := r.Assumed
-	fmt.Fprintf(&b, "Cost is in uncached input tokens. Break-even is the step from which the total stays below off.\n"+
-		"mask blanks all but the last %d results. hindsight is the cheapest schedule of folds, given the whole run.\n"+
-		"Assumed: %s-token folds, a %s-token state, %d-token patches in step, no recalls, a cache that never\n"+
-		"expires, --keep %d, --fold-after %d, --skill %s.\n%s\n",
-		a.MaskKeeps, count(a.FoldTokens), count(a.StateTokens), a.PatchTokens, a.Keep, a.FoldAfter, a.Skill, r.Caveat)
 	return b.String()
 }
 
+func (r *Report) writeNotes(b *strings.Builder) {
+	if r.ServerHeld > 0 {
+		fmt.Fprintf(b, "Left out: %s whose history the provider holds, which no mode can cut.\n", english.Plural(r.ServerHeld, "request", ""))
+	}
+	b.WriteString(r.Skipped.String())
+	a := r.Assumed
+	fmt.Fprintf(b, "Cost is in uncached input tokens. Break-even is the step from which the total stays below off.\n"+
+		"mask blanks all but the last %d results.", a.MaskKeeps)
+	if _, priced := r.Pooled.Policies[policyHindsight]; priced {
+		b.WriteString(" hindsight is the cheapest schedule of folds, given the whole run.")
+	}
+	fmt.Fprintf(b, "\nAssumed: %s-token folds, a %s-token state, %d-token patches in step, no recalls,\n--keep %d, --fold-after %d, --skill %s.\n",
+		count(a.FoldTokens), count(a.StateTokens), a.PatchTokens, a.Keep, a.FoldAfter, a.Skill)
+	switch untimed := len(slices.DeleteFunc(slices.Clone(r.Runs), func(run Result) bool { return run.CacheTTL > 0 || run.Calls == 1 })); untimed {
+	case 0:
+	case len(r.Runs):
+		b.WriteString("The logs have no times, so the cache never expires.\n")
+	default:
+		fmt.Fprintf(b, "The cache never expires in the %s without times.\n", english.Plural(untimed, "run", ""))
+	}
+	b.WriteString(r.Caveat + "\n")
+}
+
 func (r Result) writeTable(b *strings.Builder) {
-	rows := [][]string{{"  policy", "prompt", "cached", "output", "cost", "vs off", "folds", "break-even"}}
+	rows := [][]string{{"policy", "prompt", "cached", "output", "cost", "vs off", "folds", "break-even"}}
 	for _, policy := range r.shown() {
-		o := r.Policies[policy]
-		cost, breakEven := count(int64(math.Round(o.Cost))), "-"
-		if o.USD > 0 {
-			cost += fmt.Sprintf(" ($%.3f)", o.USD)
-		}
+		o, breakEven := r.Policies[policy], "-"
 		if o.BreakEven > 0 {
 			breakEven = "step " + strconv.Itoa(o.BreakEven)
 		}
 		rows = append(rows, []string{
-			"  " + policy, count(o.Tokens.Prompt), count(o.Tokens.Cached), count(o.Tokens.Output),
-			cost, fmt.Sprintf("%.3f", o.Ratio), strconv.Itoa(o.Folds), breakEven,
+			policy, count(o.Tokens.Prompt), count(o.Tokens.Cached), count(o.Tokens.Output),
+			cost(o.Cost, o.USD), fmt.Sprintf("%.3f", o.Ratio), strconv.Itoa(o.Folds), breakEven,
 		})
 	}
 	b.WriteString("\n")
-	_ = display.Table(b, rows) // a Builder takes every write
+	writeRows(b, rows)
 	for _, policy := range r.shown() {
 		if rejected := r.Policies[policy].Rejected; rejected > 0 {
 			fmt.Fprintf(b, "  In %s the skill rejected %s of the state, and the history stayed.\n", policy, english.Plural(rejected, "update", ""))
 		}
+	}
+	if r.Expired > 0 {
+		fmt.Fprintf(b, "  The cache had expired before %s.\n", english.Plural(r.Expired, "call", ""))
+	}
+	if off := r.Policies[policyOff]; off.LongCalls > 0 {
+		fmt.Fprintf(b, "  At the price for long prompts: %s in off, %d in auto.\n", english.Plural(off.LongCalls, "call", ""), r.Policies[policyAuto].LongCalls)
 	}
 	if recorded := r.Recorded; recorded.Calls > 0 {
 		fmt.Fprintf(b, "  Recorded: %s prompt tokens in %s. For those, off counts %s (%.2f of that).\n",
@@ -68,6 +92,95 @@ func (r Result) writeTable(b *strings.Builder) {
 			count(recorded.ReplayedPrompt), float64(recorded.ReplayedPrompt)/float64(recorded.Tokens.Prompt))
 	}
 	b.WriteString("\n")
+}
+
+func (r Result) writeBreakdown(b *strings.Builder) {
+	rows := [][]string{{"policy", "P", "new results", "history", "output", "folds"}}
+	for _, policy := range []string{policyOff, policyStep, policyAuto} {
+		o, row := r.Policies[policy], []string{policy}
+		for _, part := range []float64{o.Breakdown.Procedure, o.Breakdown.NewResults, o.Breakdown.History, o.Breakdown.Output, o.Breakdown.Folds} {
+			row = append(row, percent(part, o.Cost))
+		}
+		rows = append(rows, row)
+	}
+	b.WriteString("Where the bill goes (P is the tools, the system prompt and the task)\n")
+	writeRows(b, rows)
+	b.WriteString("\n")
+}
+
+func (r Result) writeUnusedTools(b *strings.Builder) {
+	if len(r.UnusedTools) == 0 {
+		return
+	}
+	rows, total, bill := [][]string{{"tool", "tokens", "cost", "share"}}, 0.0, r.Policies[policyAuto].Cost
+	for i, t := range r.UnusedTools {
+		if total += t.Cost; i < maxToolsShown {
+			rows = append(rows, []string{t.Name, count(t.Tokens), cost(t.Cost, t.USD), percent(t.Cost, bill)})
+		}
+	}
+	fmt.Fprintf(b, "Never called: %s, for %s of auto's bill\n", english.Plural(len(r.UnusedTools), "tool", ""), percent(total, bill))
+	writeRows(b, rows)
+	if more := len(r.UnusedTools) - maxToolsShown; more > 0 {
+		fmt.Fprintf(b, "  and %d more, which --json lists\n", more)
+	}
+	b.WriteString("\n")
+}
+
+func (r *Recommendation) write(b *strings.Builder, runs int) {
+	b.WriteString("\nSettings for auto")
+	if r.Runs < runs {
+		fmt.Fprintf(b, ", on an even sample of %d of the %d runs", r.Runs, runs)
+	}
+	rows := [][]string{{"--fold-after", "--shrink", "--max-observation", "cost", "vs off", "folds"}}
+	for _, s := range r.Settings {
+		row := []string{strconv.Itoa(s.FoldAfter), "off", "-", cost(s.Cost, s.USD), fmt.Sprintf("%.3f", s.Ratio), strconv.Itoa(s.Folds), ""}
+		if s.Shrink {
+			row[1] = "on"
+		}
+		if s.MaxObservation > 0 {
+			row[2] = strconv.Itoa(s.MaxObservation)
+		}
+		if s.Settings == r.Cheapest {
+			row[6] = "cheapest"
+		}
+		rows = append(rows, row)
+	}
+	b.WriteString("\n")
+	writeRows(b, rows)
+	if r.Eval == "" {
+		b.WriteString("The cheapest changes no request, so these runs gain nothing and there is nothing to check.\n")
+		return
+	}
+	b.WriteString("Each fold loses detail, and --max-observation hides the middle of large results.\n")
+	if strings.Contains(r.Eval, upstreamVariable) {
+		b.WriteString("Set UPSTREAM to your provider's base URL")
+		if strings.Contains(r.Eval, modelVariable) {
+			b.WriteString(" and MODEL to your model's name")
+		}
+		b.WriteString(". ")
+	}
+	fmt.Fprintf(b, "This checks the cheapest on your model:\n  %s\n", display.Text(r.Eval))
+}
+
+func writeRows(b *strings.Builder, rows [][]string) {
+	for _, row := range rows {
+		row[0] = "  " + row[0]
+	}
+	_ = display.Table(b, rows) // a Builder takes every write
+}
+
+func cost(units, usd float64) string {
+	if usd > 0 {
+		return fmt.Sprintf("%s ($%.3f)", count(int64(math.Round(units))), usd)
+	}
+	return count(int64(math.Round(units)))
+}
+
+func percent(part, whole float64) string {
+	if whole == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.1f%%", 100*part/whole)
 }
 
 func count[N int | int64](n N) string { return humanize.Comma(int64(n)) }

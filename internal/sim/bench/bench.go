@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 	"github.com/stateproxy/stateproxy/skills"
 )
 
@@ -48,7 +49,7 @@ type Options struct {
 type bench struct {
 	Options
 	settings Settings
-	prices   baseline.Prices
+	prices   tariff.Tariff
 	journal  *journal
 	// The trial under way is number of total.
 	number, total int
@@ -60,7 +61,10 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	if err := o.check(); err != nil {
 		return nil, err
 	}
-	b := &bench{Options: o, prices: *cmp.Or(o.Prices, new(baseline.PricesFor(o.Model)))}
+	b := &bench{Options: o, prices: tariff.Listed(o.Model)}
+	if o.Prices != nil {
+		b.prices = tariff.Tariff{Prices: *o.Prices}
+	}
 	if err := b.openJournal(); err != nil {
 		return nil, err
 	}
@@ -144,7 +148,7 @@ func (b *bench) identity(start *journal) (string, error) {
 		versions = append(versions, skill.Version)
 	}
 	// The upstream's address is left out: a local server may come back on another port.
-	described, err := json.Marshal([]any{start, versions, b.Upstream == "", b.Request, b.prices})
+	described, err := json.Marshal([]any{start, versions, b.Upstream == "", b.Request, b.prices.Prices})
 	return fmt.Sprintf("%.12x", sha256.Sum256(described)), err
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
 )
 
 // tally sums a run's upstream calls, the proxy's and the rivals' own included.
@@ -35,7 +36,7 @@ func (p Patches) plus(q Patches) Patches {
 }
 
 // count adds a call. offered is the carrier that a missing patch was asked in.
-func (t *tally) count(call baseline.Call, prices baseline.Prices, offered string) {
+func (t *tally) count(call baseline.Call, prices tariff.Tariff, offered string) {
 	if call.Change != nil {
 		change := *call.Change
 		change.Carrier = cmp.Or(change.Carrier, offered)

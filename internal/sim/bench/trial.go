@@ -138,7 +138,7 @@ func (p *player) connect(ctx context.Context) (stop func(), err error) {
 func (p *player) newProxy(upstream string) (*proxy.Proxy, error) {
 	config := proxy.Config{
 		Route: proxy.Route{
-			Upstream: upstream, Mode: p.arm.mode, Skill: p.skill.Name, Keep: p.settings.Keep, Prices: &p.prices,
+			Upstream: upstream, Mode: p.arm.mode, Skill: p.skill.Name, Keep: p.settings.Keep, Prices: p.Prices,
 			NoRecall: p.settings.NoRecall || p.arm.noRecall, FoldAfter: p.settings.FoldAfter,
 		},
 		Store: p.store, Skills: p.Skills, TenantHeader: tenantHeader,

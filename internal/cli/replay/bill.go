@@ -1,0 +1,71 @@
+package replay
+
+import (
+	"github.com/stateproxy/stateproxy/baseline"
+	"github.com/stateproxy/stateproxy/internal/step/tariff"
+)
+
+// bill is what one policy used, by call. A fold is booked on the call that it follows.
+type bill struct {
+	calls [][]baseline.Usage
+	// folds are the calls that a fold followed.
+	folds []int
+	// rejected counts the updates of Σ that the skill refused.
+	rejected int
+	parts    Breakdown
+}
+
+// Breakdown is where a bill goes, in uncached input tokens. Its parts sum to the cost.
+type Breakdown struct {
+	Procedure float64 `json:"procedure"`
+	// NewResults is each exchange, with the reply that opens it, when it first enters the prompt.
+	NewResults float64 `json:"new_results"`
+	// History is each later sending of an exchange, and the notes.
+	History float64 `json:"history"`
+	Output  float64 `json:"output"`
+	Folds   float64 `json:"folds"`
+}
+
+func (b *Breakdown) add(other Breakdown) {
+	*b = Breakdown{b.Procedure + other.Procedure, b.NewResults + other.NewResults, b.History + other.History, b.Output + other.Output, b.Folds + other.Folds}
+}
+
+// addCall books a call whose prompt begins with procedure tokens of P, and ends with newest tokens of its last exchange.
+func (b *bill) addCall(t tariff.Tariff, u baseline.Usage, procedure, newest int) {
+	prices, input := t.At(u.Prompt)
+	// A prompt is read from the cache up to some token, and written from there.
+	upTo := func(tokens int64) float64 {
+		cached := min(tokens, u.Cached)
+		return input * prices.Units(baseline.Usage{Prompt: tokens, Cached: cached, Written: min(tokens-cached, u.Written)})
+	}
+	historyStart := min(int64(procedure), u.Prompt)
+	historyEnd := max(historyStart, u.Prompt-int64(newest))
+	b.parts.add(Breakdown{
+		Procedure: upTo(historyStart), History: upTo(historyEnd) - upTo(historyStart), NewResults: upTo(u.Prompt) - upTo(historyEnd),
+		Output: input * prices.Output * float64(u.Output),
+	})
+	b.append(u)
+}
+
+func (b *bill) addFold(t tariff.Tariff, u baseline.Usage, call int) {
+	b.parts.Folds += t.Units(u)
+	b.folds = append(b.folds, call)
+	b.append(u)
+}
+
+func (b *bill) append(u baseline.Usage) { b.calls[len(b.calls)-1] = append(b.calls[len(b.calls)-1], u) }
+
+// pricer is baseline.Prices, or a tariff with its tiers.
+type pricer interface{ Units(baseline.Usage) float64 }
+
+// running is the total cost after each call.
+func (b bill) running(prices pricer) []float64 {
+	totals, total := make([]float64, len(b.calls)), 0.0
+	for i, call := range b.calls {
+		for _, usage := range call {
+			total += prices.Units(usage)
+		}
+		totals[i] = total
+	}
+	return totals
+}

@@ -1,0 +1,142 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/proxy"
+)
+
+const (
+	// triedObservation is the --max-observation that is tried where none was given.
+	triedObservation = 4000
+	// sampleTokens bounds the prompts that each row replays, which is a few seconds' work.
+	sampleTokens = 200_000_000
+)
+
+// Settings are the flags that a recommendation varies.
+type Settings struct {
+	FoldAfter      int  `json:"fold_after"`
+	Shrink         bool `json:"shrink"`
+	MaxObservation int  `json:"max_observation"`
+}
+
+// Recommendation is what mode auto costs under several settings. The first are those that were given.
+type Recommendation struct {
+	// Runs is how many were replayed for it: all, or an even sample of large logs.
+	Runs     int      `json:"runs"`
+	Settings []Priced `json:"settings"`
+	Cheapest Settings `json:"cheapest"`
+	// Eval is the shell command that checks the cheapest. It is empty if they change no request.
+	Eval string `json:"eval,omitzero"`
+}
+
+// Priced is one row of a recommendation. Its figures are as in Outcome.
+type Priced struct {
+	Settings
+	Cost  float64 `json:"cost"`
+	Ratio float64 `json:"ratio"`
+	USD   float64 `json:"usd,omitzero"`
+	Folds int     `json:"folds"`
+}
+
+func (o Options) settings() Settings { return Settings{o.FoldAfter, o.Shrink, o.MaxObservation} }
+
+func (o Options) with(s Settings) Options {
+	o.FoldAfter, o.Shrink, o.MaxObservation = s.FoldAfter, s.Shrink, s.MaxObservation
+	return o
+}
+
+// candidates lists what hides less from the model first, so that it wins a tie.
+func (given Settings) candidates() (all []Settings) {
+	usual, limit := given.FoldAfter, cmp.Or(given.MaxObservation, triedObservation)
+	sooner, later := max(usual/2, 1), min(usual, math.MaxInt/2)*2
+	for _, s := range []Settings{
+		given, {usual, false, 0}, {later, false, 0}, {sooner, false, 0},
+		{usual, true, 0}, {sooner, true, 0}, {usual, true, limit}, {sooner, true, limit},
+	} {
+		if !slices.Contains(all, s) {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// inEffect is the same for settings that cannot differ on this run.
+func (s Settings) inEffect(run *Run) Settings {
+	if run.whole.Tokens(0, run.last()) < s.FoldAfter {
+		s.FoldAfter = math.MaxInt
+	}
+	if s.MaxObservation > 0 && len(run.whole.Oversized(0, s.MaxObservation)) == 0 {
+		s.MaxObservation = 0
+	}
+	return s
+}
+
+// evenSample picks every so-many-th run in order of size, for about budget tokens of prompts.
+func evenSample(results []Result, budget int64) (picked []int) {
+	size := func(i int) int64 { return results[i].Policies[policyOff].Tokens.Prompt }
+	order, total := make([]int, len(results)), int64(0)
+	for i := range results {
+		order[i], total = i, total+size(i)
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(size(a), size(b)) })
+	stride := min(int(total/budget)+1, len(order))
+	for at := stride / 2; at < len(order); at += stride {
+		picked = append(picked, order[at])
+	}
+	slices.Sort(picked)
+	return picked
+}
+
+// Recommend adds a recommendation to the report of these recordings.
+func (r *Report) Recommend(ctx context.Context, recordings *Recordings, options Options) error {
+	picked, candidates := evenSample(r.Runs, sampleTokens), options.settings().candidates()
+	var runs []*Run
+	for _, i := range picked {
+		runs = append(runs, recordings.Runs[i])
+	}
+	outcomes, err := inParallel(runs, func(i int) ([]Outcome, error) { return priceEach(ctx, runs[i], r.Runs[picked[i]], options, candidates) })
+	if err != nil {
+		return err
+	}
+	advice := &Recommendation{Runs: len(runs)}
+	var cheapest, off Outcome
+	for c, settings := range candidates {
+		results := make([]Result, len(runs))
+		for i := range runs {
+			results[i].Policies = map[string]Outcome{policyOff: r.Runs[picked[i]].Policies[policyOff], policyAuto: outcomes[i][c]}
+		}
+		pooled := pool(results).Policies
+		auto := pooled[policyAuto]
+		advice.Settings = append(advice.Settings, Priced{settings, auto.Cost, auto.Ratio, auto.USD, auto.Folds})
+		if c == 0 || auto.Cost < cheapest.Cost {
+			advice.Cheapest, cheapest, off = settings, auto, pooled[policyOff]
+		}
+	}
+	if cheapest.Tokens != off.Tokens {
+		advice.Eval = recordings.evalCommand(options.with(advice.Cheapest))
+	}
+	r.Recommendation = advice
+	return nil
+}
+
+func priceEach(ctx context.Context, run *Run, given Result, options Options, candidates []Settings) (outcomes []Outcome, err error) {
+	known := map[Settings]Outcome{options.settings().inEffect(run): given.Policies[policyAuto]}
+	memo, prices := wire.NewMemo(), options.terms(run).Tariff
+	for _, settings := range candidates {
+		key := settings.inEffect(run)
+		if _, priced := known[key]; !priced {
+			b, err := player{run, options.with(settings), memo}.proxied(ctx, proxy.ModeAuto)
+			if err != nil {
+				return nil, err
+			}
+			known[key] = b.outcome(prices, given.off, run.first)
+		}
+		outcomes = append(outcomes, known[key])
+	}
+	return outcomes, nil
+}
