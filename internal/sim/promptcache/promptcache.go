@@ -1,5 +1,5 @@
 // Package promptcache simulates a provider's prompt cache, which matches
-// prefixes to the token and never expires.
+// prefixes to the token. To let it expire, a caller starts a new one.
 package promptcache
 
 import (
