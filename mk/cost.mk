@@ -1,4 +1,4 @@
-.PHONY: bench-cost bench-ledger bench-logs bench-recall need-traces
+.PHONY: bench-cost bench-ledger bench-fold-model bench-logs bench-recall bench-peers need-traces
 
 ON_TRACES = STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test -tags traces ./internal/cli/replay -run '^$$' -benchtime 1x -timeout 30m -bench
 
@@ -11,9 +11,17 @@ bench-cost: need-traces ## Bill the recorded runs through the proxy, and fail if
 bench-ledger: need-traces ## Compare the ledger with the bill in step mode, and where usage is incomplete
 	$(ON_TRACES) Ledger
 
+bench-fold-model: need-traces ## Price folds by a cheaper model against the agent's own
+	$(ON_TRACES) BenchmarkFoldModel
+
 bench-logs: need-traces ## Compare the prompts rebuilt from agents' logs with their recorded usage
 	$(ON_TRACES) BenchmarkLogs
 
 bench-recall: need-traces ## Measure what recall finds, what it adds to the bill, and its speed
 	$(ON_TRACES) Recall
 	go test ./internal/cli/replay -run '^$$' -bench LookUp -benchtime 5x
+
+# The installs and the build, which download, come before the network goes.
+bench-peers: need-traces ## Bill eight runs through Headroom and Distil too, and fail if the recommended flags lose to either
+	@scripts/install-env e2e/peers/*
+	$(ON_TRACES) BenchmarkPeers -tags traces,peers -exec $(CURDIR)/scripts/loopback-only
