@@ -45,6 +45,20 @@ func messagesStream(script string) []byte {
 	return out.Bytes()
 }
 
+func TestAMessagesStreamThatLacksOnlyItsLastEventGetsIt(t *testing.T) {
+	whole := messagesStream("0Done.")
+	last := bytes.LastIndex(whole, []byte("event: "))
+	for _, end := range []int{last - len("\n\n"), last, len(whole) - len("stop\"}\n\n")} {
+		var out bytes.Buffer
+		relay := messages.Protocol{}.NewRelay(&out)
+		relay.Begin(wire.RelayOptions{})
+		eachEvent(bytes.NewReader(whole[:end]), func(event sse.Event) { relay.Event(event) })
+		if relay.Release(deliveryOf(relay.Reply(), nil)); !bytes.Equal(out.Bytes(), whole) {
+			t.Errorf("cut at byte %d, it became %s", end, &out)
+		}
+	}
+}
+
 func blankTexts(reply gjson.Result) (n int) {
 	for _, text := range reply.Get(`content.#(type=="text")#.text`).Array() {
 		if strings.TrimSpace(text.Str) == "" {

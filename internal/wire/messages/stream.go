@@ -165,7 +165,7 @@ func (r *relay) releaseStream(added bool) {
 	}
 	for _, event := range r.ending {
 		if kindOf(event.Data) != "message_delta" || !added && !r.retry {
-			r.out.Write(event.Raw)
+			r.out.Write(r.asSent(event))
 			continue
 		}
 		data := event.Data
@@ -178,6 +178,18 @@ func (r *relay) releaseStream(added bool) {
 		}
 		sse.Write(r.out, "message_delta", data)
 	}
+	// The reply is whole once it has a stop reason, but the SDKs hand it over only at this event.
+	if r.status == wire.Finished {
+		sse.Write(r.out, "message_stop", rawjson.Strings("type", "message_stop"))
+	}
+}
+
+// asSent leaves an event's bytes alone, unless a message_stop has to follow them.
+func (r *relay) asSent(event sse.Event) []byte {
+	if r.status == wire.Finished {
+		return event.Terminated()
+	}
+	return event.Raw
 }
 
 func (*relay) ReadError(data []byte) (problem []byte, last bool) {
