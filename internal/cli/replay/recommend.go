@@ -50,16 +50,16 @@ func (o Options) with(s Settings) Options {
 	return o
 }
 
-// candidates lists what hides less from the model first, so that it wins a tie.
-func (given Settings) candidates() (all []Settings) {
-	usual, limit := given.FoldAfter, cmp.Or(given.MaxObservation, triedObservation)
+// candidates starts with s. After it, what hides less from the model comes first, and so wins a tie.
+func (s Settings) candidates() (all []Settings) {
+	usual, limit := s.FoldAfter, cmp.Or(s.MaxObservation, triedObservation)
 	sooner, later := max(usual/2, 1), min(usual, math.MaxInt/2)*2
-	for _, s := range []Settings{
-		given, {usual, false, 0}, {later, false, 0}, {sooner, false, 0},
+	for _, candidate := range []Settings{
+		s, {usual, false, 0}, {later, false, 0}, {sooner, false, 0},
 		{usual, true, 0}, {sooner, true, 0}, {usual, true, limit}, {sooner, true, limit},
 	} {
-		if !slices.Contains(all, s) {
-			all = append(all, s)
+		if !slices.Contains(all, candidate) {
+			all = append(all, candidate)
 		}
 	}
 	return all
