@@ -113,7 +113,7 @@ type Config struct {
 	// MaxBody bounds a request body before and after decompression, in bytes.
 	// Default 64 MiB.
 	MaxBody int64
-	// MaxInFlight bounds the bytes of all request bodies held at once.
+	// MaxInFlight bounds the memory of all requests held at once: their bodies, and room to decode them.
 	// Default 1 GiB.
 	MaxInFlight int64
 	// CaptureDir, if set, receives the agents' requests as input for replay.

@@ -82,7 +82,7 @@ podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
 
-# The limit leaves room for max-in-flight (1 GiB) and for the state held during an outage of Redis.
+# The limit leaves room for max-in-flight (1 GiB), the caches, and the state held during an outage of Redis.
 resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 2Gi}

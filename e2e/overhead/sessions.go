@@ -118,7 +118,10 @@ var scaleLoads = []load{
 		fmt.Sprintf("%d sessions", fewSessions),
 		func(p *population) error { return p.openSessions(fewSessions) },
 		func(p *population) error {
-			return errors.Join(p.measure(fewSessions*measuredSteps), p.openSessions(fewSessions))
+			if err := p.openSessions(fewSessions); err != nil {
+				return err
+			}
+			return p.measure(fewSessions * measuredSteps)
 		},
 	},
 	{

@@ -78,7 +78,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	f.StringVar(&s.Capture, "capture", s.Capture, "write every request, with its whole transcript, to this `folder` for replay")
 	f.Var(optionalInt{&s.CaptureSample}, "capture-sample", "percentage of sessions that --capture writes (default 100)")
 	f.Var(sizeValue{&s.MaxBody}, "max-body", "largest request body, before and after decompression")
-	f.Var(sizeValue{&s.MaxInFlight}, "max-in-flight", "most bytes of request bodies held at once (default 1GiB)")
+	f.Var(sizeValue{&s.MaxInFlight}, "max-in-flight", "most memory for request bodies, and for decoding them, at once (default 1GiB)")
 
 	f.StringSliceVar(&s.ClientTokens, "client-token", s.ClientTokens, "`tokens`, one of which agents must give as their API key")
 	f.StringVar(&s.ClientTokenFile, "client-token-file", s.ClientTokenFile, "`file` of client tokens, one a line")
