@@ -18,6 +18,8 @@ type contender struct {
 	mode, store string
 	neverFolds  bool
 	onMessages  bool
+	// flags are added to stateproxy's.
+	flags []string
 	// fewStreams marks one that cannot open the memory test's streams before the client gives up.
 	fewStreams bool
 	// command is nil for direct.
@@ -113,6 +115,7 @@ func stateproxyCommand(b *bench, in *instance) (l launch, err error) {
 	l = launch{readyPath: "/readyz", argv: []string{
 		program, "serve", "--upstream", b.upstream.baseURL(), "--listen", in.address, "--admin-listen", "127.0.0.1:0", "--mode", in.mode, "--store", store,
 	}}
+	l.argv = append(l.argv, in.flags...)
 	if in.neverFolds {
 		l.argv = append(l.argv, "--fold-after", "1000000000")
 	}

@@ -12,7 +12,7 @@ const (
 	fewSessions, manySessions = 20, 2000
 	sessionBytes              = 300 * kb
 	// A session takes openingSteps to be parsed, folded and cut, and is then measured for measuredSteps.
-	openingSteps, measuredSteps = 4, 5
+	openingSteps, measuredSteps = 2, 5
 	shortHistory, longHistory   = 20_000, 40_000
 )
 
@@ -137,6 +137,8 @@ func (b *bench) measureSessions() error {
 		if c.name != judgedName && c.name != messagesName {
 			continue
 		}
+		// A history that outgrows the window is folded at once. Otherwise that would take dozens of steps for each session.
+		c.flags = []string{"--context-window", "64000"}
 		t := b.newTable("Live sessions and long histories, on "+c.name, "load", "steps", "KB", "CPU ms", "RSS MB", "cut")
 		var f scaleFigures
 		var err error
