@@ -44,7 +44,7 @@ var spellings = map[string]spelling{
 		path: "/responses", list: "input",
 		exchange: `{"type":"function_call","call_id":"c","name":"f","arguments":"{}"},{"type":"function_call_output","call_id":"c","output":"%s"}`,
 		image:    `{"role":"user","content":[{"type":"input_image","image_url":"data:image/png;base64,%s"}]}`,
-		calls:    `%s`,
+		calls:    `%s,{"role":"user","content":"Go on."}`,
 	},
 	"messages": {
 		path: "/messages", list: "messages",

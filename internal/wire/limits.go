@@ -3,6 +3,7 @@ package wire
 import (
 	"fmt"
 
+	"github.com/stateproxy/stateproxy/compactor"
 	"github.com/stateproxy/stateproxy/internal/json/rawjson"
 )
 
@@ -52,6 +53,24 @@ func checkLists(field string, value []byte) error {
 	for name, member := range rawjson.Members(value) {
 		if longerThan(member, MaxEntries) {
 			return tooMany(fmt.Sprintf("a %.40q list in %q", name, field), MaxEntries, "entries")
+		}
+	}
+	return nil
+}
+
+// checkReplies applies MaxEntries where each call of a reply is an item of its own.
+func checkReplies(messages []compactor.Message) error {
+	if len(messages) <= MaxEntries {
+		return nil
+	}
+	items := 0
+	for _, m := range messages {
+		items++
+		if m.Role != compactor.Assistant || !m.Joins {
+			items = 0
+		}
+		if items > MaxEntries {
+			return tooMany("a reply in the history", MaxEntries, "calls or other items")
 		}
 	}
 	return nil

@@ -76,3 +76,13 @@ func TestRoomIsReservedForTheLargestMessageEvenIfItIsKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestCallsThatAreItemsOfTheirOwnHaveTheSameLimit(t *testing.T) {
+	parse := func(calls int) error {
+		reply := strings.Repeat(`{"type":"function_call"},`, calls) + `{"type":"function_call_output"}`
+		_, err := wire.Parse(protocols.Named("responses"), []byte(`{"input":`+listOf(reply, 2)+`}`), nil, "")
+		return err
+	}
+	assert.NilError(t, parse(wire.MaxEntries))
+	assert.ErrorContains(t, parse(wire.MaxEntries+1), "more than 4096 calls")
+}

@@ -63,6 +63,9 @@ func ParseWithin(protocol Protocol, body []byte, memo *Memo, tenant string, rese
 	if rawjson.SkipSpace(body, end) != len(body) {
 		return nil, errSyntax
 	}
+	if err := checkReplies(r.Messages); err != nil {
+		return nil, err
+	}
 	r.Model, r.Stream = rawjson.String(r.Field("model")), rawjson.IsTrue(r.Field("stream"))
 	r.HasTools = rawjson.First(r.Field("tools")) != nil
 	r.Read = func(m compactor.Message) compactor.Content {
