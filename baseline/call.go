@@ -68,6 +68,9 @@ type Call struct {
 	Status int `json:"status,omitzero"`
 	// Failed also covers a stream that broke after status 200.
 	Failed bool `json:"failed,omitzero"`
+	// Cause is why a call failed, where Status does not show it, or why a fold
+	// came to nothing. It is from a small fixed set. Failure reads both.
+	Cause string `json:"cause,omitzero"`
 	// LatencyMS on an agent row is all that the agent waited.
 	LatencyMS float64 `json:"latency_ms,omitzero"`
 
@@ -98,6 +101,9 @@ type Call struct {
 	// LoopGuard is how far the loop guard has backed compaction off.
 	LoopGuard int `json:"loop_guard,omitzero"`
 
+	// StateVersion, on an agent row, names the Σ that the model was sent, as
+	// Change.To does. It is empty for the initial state, and where none was sent.
+	StateVersion string `json:"state_version,omitzero"`
 	// Checkpoint is the key of the record that this call wrote, if any.
 	Checkpoint string  `json:"checkpoint,omitzero"`
 	Change     *Change `json:"change,omitzero"`

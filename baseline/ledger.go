@@ -3,6 +3,7 @@ package baseline
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // ErrNoSession reports an id that the ledger does not hold.
@@ -47,6 +48,12 @@ type Query struct {
 	// model, route or skill. Matches are ordered by the matching text, and then
 	// by the latest start.
 	Search string
+	// Contains is any part of the same texts, and keeps the list's order. It
+	// outranks Search. One page may look at only some of the sessions.
+	Contains string
+	// Failure, if set, asks for the sessions that have this key of
+	// Totals.Failures, or any for "any", latest failure first.
+	Failure string
 	// Parent, if set, asks for that session's subagents instead, latest start first.
 	Parent string
 	// Cursor is the Next of the page before.
@@ -60,6 +67,10 @@ type Page struct {
 	Sessions []*Session `json:"sessions"`
 	// Next is empty on the last page.
 	Next string `json:"next,omitzero"`
+	// Searched is set where Contains stopped before the page was full. It counts
+	// the sessions that were looked at, which reach back to SearchedTo.
+	Searched   int       `json:"searched,omitzero"`
+	SearchedTo time.Time `json:"searched_to,omitzero"`
 }
 
 // Overview counts every row that a ledger was ever given. Only Sessions goes

@@ -23,4 +23,6 @@ type Part struct {
 	Group
 	// Team is empty for rows that had no label.
 	Team string `json:"team"`
+	// Day is the UTC day, as 2026-12-01. It is empty where both ends were open.
+	Day string `json:"day,omitzero"`
 }

@@ -37,6 +37,8 @@ type Session struct {
 	// Exchanges is the longest history seen.
 	Exchanges int  `json:"exchanges,omitzero"`
 	Long      bool `json:"long,omitzero"`
+	// FailedAt holds the time of the latest failure under each key of Totals.Failures.
+	FailedAt map[string]time.Time `json:"failed_at,omitempty"`
 	// TraceIDs holds the first 8 and the latest 8.
 	TraceIDs []string `json:"trace_ids,omitempty"`
 	Outcome  *Outcome `json:"outcome,omitzero"`
@@ -74,6 +76,7 @@ func (s *Session) Count(c *Call) {
 	s.Parent = cmp.Or(s.Parent, c.Parent)
 	s.Long = s.Long || c.Long
 	s.keepTraceID(c.TraceID)
+	s.noteFailure(c)
 	switch {
 	case c.Kind == KindAgent:
 		s.countStep(c)

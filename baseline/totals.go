@@ -7,6 +7,8 @@ type Totals struct {
 	Calls     int64 `json:"calls"`
 	Steps     int64 `json:"steps"`
 	Compacted int64 `json:"compacted,omitzero"`
+	// Uncut counts those of Compacted from which no exchange was cut.
+	Uncut int64 `json:"uncut,omitzero"`
 	// Passthrough counts the other steps by reason.
 	Passthrough map[string]int64 `json:"passthrough,omitempty"`
 
@@ -14,6 +16,10 @@ type Totals struct {
 	Repairs int64 `json:"repairs,omitzero"`
 	Recalls int64 `json:"recalls,omitzero"`
 	Retries int64 `json:"retries,omitzero"`
+	// FailedFolds counts those of Folds that came to nothing.
+	FailedFolds int64 `json:"failed_folds,omitzero"`
+	// Failures counts failed steps and folds by "KIND:CAUSE", as in "agent:rate-limit".
+	Failures map[string]int64 `json:"failures,omitempty"`
 	// Rejected counts patches.
 	Rejected int64 `json:"rejected,omitzero"`
 	// Doubtful counts folds that changed nothing or deleted most of Σ, and stood when challenged.
@@ -69,6 +75,8 @@ func (t *Totals) Count(c *Call) {
 	}
 	t.Calls++
 	t.Folds += one(c.Kind == KindFold)
+	t.FailedFolds += one(c.Kind == KindFold && c.Failure() != "")
+	t.countFailures(c.failureKey(), 1)
 	t.Repairs += one(c.Kind == KindRepair)
 	t.Recalls += one(c.Kind == KindRecall)
 	t.Retries += one(c.Kind == KindRetry)
@@ -93,6 +101,7 @@ func (t *Totals) countStep(c *Call) {
 	t.Steps++
 	if c.Reason == "" {
 		t.Compacted++
+		t.Uncut += one(c.Layout.Cut == 0)
 	} else {
 		t.countPassthrough(c.Reason, 1)
 	}
@@ -122,10 +131,15 @@ func (t *Totals) Add(other *Totals) {
 	t.Calls += other.Calls
 	t.Steps += other.Steps
 	t.Compacted += other.Compacted
+	t.Uncut += other.Uncut
 	for reason, steps := range other.Passthrough {
 		t.countPassthrough(reason, steps)
 	}
 	t.Folds += other.Folds
+	t.FailedFolds += other.FailedFolds
+	for key, calls := range other.Failures {
+		t.countFailures(key, calls)
+	}
 	t.Repairs += other.Repairs
 	t.Recalls += other.Recalls
 	t.Retries += other.Retries

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ func (s *scene) agentRow(a plan.Attempt) baseline.Call {
 	row.Layout = baseline.Layout{
 		Exchanges: n, Cut: cut, Watermark: a.At.State.Watermark, ProcedureTokens: r.ProcedureTokens(),
 		NotesTokens: a.Plan.Notes, KeptTokens: max(0, r.Tokens(cut, n)+a.Plan.Lasting-a.Plan.Spared), CutTokens: r.Tokens(0, cut) - a.Plan.Lasting,
+	}
+	if a.Plan.Notes > 0 {
+		row.StateVersion = a.At.State.Version
 	}
 	row.ColdStart = s.found.Parent == nil && s.input.History.Chain.Len() > 0 && !r.ServerHoldsHistory() && s.input.View == ""
 	row.Reused = cut > 0 && s.input.Mode == plan.Auto && !s.input.Skill.Derived() && patch.Inherited(a.At.State, row.Session)
@@ -65,7 +69,7 @@ func (s *scene) caching(reported wire.Usage) provider.Caching {
 // release books the step, and sends the agent the end of its reply.
 func (s *scene) release(ctx context.Context, got answer, row baseline.Call) {
 	if row.Failed {
-		row.Change = nil
+		row.Change, row.Cause = nil, upstream.CauseOf(ctx.Err())
 	}
 	if change := row.Change; change != nil && change.Outcome == baseline.PatchRejected && (change.Fault == contract.FaultReducer || change.Carrier == patch.ByRuntime) {
 		s.warn("reducer "+row.Skill, "the history stays in the prompt", "session", row.Session, "error", patch.ReducerError(change))
@@ -105,7 +109,7 @@ func describeStep(in *plan.Input, a plan.Attempt, row *baseline.Call) string {
 // giveUp ends a step that has no reply, and stores nothing.
 func (s *scene) giveUp(ctx context.Context, span trace.Span, a plan.Attempt, err error) {
 	row := s.agentRow(a)
-	row.Status, row.Failed = s.statusOf(err), true
+	row.Status, row.Failed, row.Cause = s.statusOf(err), true, upstream.CauseOf(cmp.Or(ctx.Err(), err))
 	_, isRefusal := errors.AsType[*upstream.Refusal](err)
 	problem, isProblem := errors.AsType[*wire.Problem](err)
 	if s.out.Status() != 0 && !isRefusal && !isProblem {

@@ -39,7 +39,7 @@ func (s *scene) ask(ctx context.Context, a plan.Attempt) (answer, error) {
 		start := time.Now()
 		reply, err := s.send(callCtx, a)
 		got, row := answer{a, reply, span}, s.book.Row(baseline.KindRetry, start)
-		row.Status, row.Failed = s.statusOf(err), err != nil
+		row.Status, row.Failed, row.Cause = s.statusOf(err), err != nil, upstream.CauseOf(err)
 
 		var again *verdict
 		if err == nil {

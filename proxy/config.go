@@ -129,4 +129,7 @@ type Config struct {
 	Tracer trace.Tracer
 	// OnCall sees each ledger row as it is made. It must not block.
 	OnCall func(baseline.Call)
+	// OnRefusal sees each request that the proxy itself turns away, which gets
+	// no row. code is from a small fixed set. It must not block.
+	OnRefusal func(status int, code string)
 }

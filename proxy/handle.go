@@ -38,6 +38,9 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 			out.FailForLength(problem)
 			return
 		}
+		if p.config.OnRefusal != nil {
+			p.config.OnRefusal(problem.Status, problem.Code)
+		}
 		problem.Write(w, endpointFor(r, protocol))
 	}
 }

@@ -34,6 +34,7 @@ type answer struct {
 // a reply to the agent. It returns the patch that was applied, or "".
 func (r *Runner) Repair(ctx context.Context, job Job, reply *patch.Reply, rejected *baseline.Change) (string, Result) {
 	f, request := newFolding(r, job, baseline.KindRepair), job.Input.Request
+	defer f.book(nil)
 	n := request.Len()
 	// A repair has to show all that the patch must absorb.
 	if request.Tokens(f.state.Watermark, n) > job.pieceBudget(job.Input.Model) || !f.admitted(ctx) {
@@ -50,7 +51,8 @@ func (r *Runner) Repair(ctx context.Context, job Job, reply *patch.Reply, reject
 	return repaired, Result{f.state, f.report, err}
 }
 
-func (f *folding) ask(ctx context.Context, question form, through int) error {
+func (f *folding) ask(ctx context.Context, question form, through int) (err error) {
+	defer func() { f.book(err) }()
 	f.review.pruning = f.review.pruning || question.prunes
 	got, err := f.askOnce(ctx, question, baseline.KindFold, through)
 	if err == nil && got.change.Outcome == baseline.PatchRejected {
@@ -151,7 +153,7 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 	row.Model, row.Reason = question.model, question.name()
 	row.Serves = job.Input.Model
 	row.Layout = baseline.Layout{Exchanges: job.Input.Request.Len(), Cut: job.From.Plan.Edit.Cut, Watermark: through}
-	row.Status, row.Failed = cmp.Or(reply.Status, upstream.StatusOf(err)), err != nil
+	row.Status, row.Failed, row.Cause = cmp.Or(reply.Status, upstream.StatusOf(err)), err != nil, upstream.CauseOf(err)
 	// A call that broke off or ran out of time is still billed for its prompt.
 	if reply.Status != 0 || errors.Is(err, context.DeadlineExceeded) {
 		likelyRead := int(float64(repeats) * (1 - job.From.FoldMiss(job.Input)))
@@ -171,7 +173,7 @@ func (f *folding) call(ctx context.Context, question form, kind baseline.Kind, t
 		got, err = f.apply(ctx, reply, question, kind, through, truncated)
 	}
 	row.Change = got.change
-	job.Book.Record(span, row)
+	f.hold(span, row)
 	return got, err
 }
 

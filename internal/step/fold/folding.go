@@ -26,6 +26,8 @@ type folding struct {
 	report plan.FoldReport
 	// review is that of the piece under way, and nil in the repair of an inline patch.
 	review *review
+	// rows wait for the end of their question.
+	rows []baseline.Call
 	// kind tells a fold from the repair of an inline patch.
 	kind baseline.Kind
 	// advanced is set once the job has stored a piece or a part.

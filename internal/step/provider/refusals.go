@@ -40,6 +40,12 @@ func tooLongFor(status int, body []byte) (limit int, is bool) {
 	return limit, true
 }
 
+// OpenAI reports an empty account as a 429, and Anthropic as a 400.
+var noCredit = regexp.MustCompile(`insufficient_quota|credit balance is too low`)
+
+// LacksCredit reports whether a refusal says that the account cannot pay.
+func LacksCredit(body []byte) bool { return noCredit.Match(body) }
+
 // Fault is what a refusal says is wrong with a request.
 type Fault int
 

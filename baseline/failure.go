@@ -1,0 +1,75 @@
+package baseline
+
+import "time"
+
+// Failure says why a call failed, and is empty if it did not. It is the row's
+// Cause or, where that is not set, what the status shows.
+func (c *Call) Failure() string {
+	switch {
+	case c.Cause != "":
+		return c.Cause
+	case c.Status >= 400:
+		return causeOfStatus(c.Status)
+	case c.Failed && c.Status == 0:
+		return "no-response"
+	case c.Failed:
+		return "broken-reply"
+	case c.Kind == KindFold && c.Change != nil && c.Change.Outcome == PatchMissing:
+		return "no-patch"
+	}
+	return ""
+}
+
+func causeOfStatus(status int) string {
+	switch status {
+	case 401, 403:
+		return "not-authorised"
+	case 402:
+		return "no-credit"
+	case 404:
+		return "not-found"
+	case 408, 504:
+		return "timeout"
+	case 413:
+		return "too-long"
+	case 429:
+		return "rate-limit"
+	case 503, 529:
+		return "overloaded"
+	}
+	if status < 500 {
+		return "bad-request"
+	}
+	return "server-error"
+}
+
+// failureKey is "KIND:CAUSE" for a step or a fold that failed, and otherwise
+// empty. Any other call that fails is made good, or fails its step or fold.
+func (c *Call) failureKey() string {
+	cause := c.Failure()
+	if cause == "" || c.Kind != KindAgent && c.Kind != KindFold {
+		return ""
+	}
+	return string(c.Kind) + ":" + cause
+}
+
+func (t *Totals) countFailures(key string, calls int64) {
+	if key == "" {
+		return
+	}
+	if t.Failures == nil {
+		t.Failures = map[string]int64{}
+	}
+	t.Failures[key] += calls
+}
+
+func (s *Session) noteFailure(c *Call) {
+	key := c.failureKey()
+	if key == "" || c.Time.Before(s.FailedAt[key]) {
+		return
+	}
+	if s.FailedAt == nil {
+		s.FailedAt = map[string]time.Time{}
+	}
+	s.FailedAt[key] = c.Time
+}
