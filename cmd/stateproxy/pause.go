@@ -52,18 +52,15 @@ func pauseSwitch(pause bool, cmd *cobra.Command) *cobra.Command {
 		if _, known := access.Routes[route]; pause && access.File != "" && !known && route != "default" && route != session.AllRoutes {
 			return fmt.Errorf("%s has no route %q; leave --route out to pause every route", access.File, route)
 		}
-		if err := service.Store.SetPaused(cmd.Context(), route, pause); err != nil {
-			return err
-		}
-		paused, err := service.Store.Paused(cmd.Context())
-		if err != nil {
+		paused, err := service.SetPaused(cmd.Context(), route, pause)
+		if errors.Is(err, operator.ErrAllPaused) {
+			return fmt.Errorf("%w; run resume without --route, and then pause the routes that are to stay so", err)
+		} else if err != nil {
 			return err
 		}
 		status := "Paused routes: " + strings.Join(paused, ", ")
-		switch all := slices.Contains(paused, session.AllRoutes); {
-		case all && !pause:
-			return errors.New("every route is still paused; run resume without --route, and then pause the routes that are to stay so")
-		case all:
+		switch {
+		case slices.Contains(paused, session.AllRoutes):
 			status = "Every route is paused"
 		case len(paused) == 0:
 			status = "No route is paused"

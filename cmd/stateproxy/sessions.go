@@ -41,7 +41,7 @@ func sessionsList(access *storeAccess) *cobra.Command {
 	var asCSV bool
 	cmd := &cobra.Command{
 		Use:   "list [SEARCH]",
-		Short: "List sessions, or those whose id, trace id, model, route or skill begins with SEARCH",
+		Short: "List sessions, or those whose id, trace id, model, route or skill contains SEARCH",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: access.run(func(cmd *cobra.Command, args []string, service operator.Service) error {
 			if limit < 0 {

@@ -161,7 +161,7 @@ func (s Service) rekey(ctx context.Context, id, tenant string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	current, err := s.head(ctx, summary)
+	current, err := s.head(ctx, summary.Checkpoint)
 	if err != nil || current.holder.Covers == "" {
 		return false, err
 	}

@@ -34,7 +34,7 @@ func (s Service) Edit(ctx context.Context, id string, edit Edit) error {
 	if err != nil {
 		return err
 	}
-	current, err := s.head(ctx, summary)
+	current, err := s.head(ctx, summary.Checkpoint)
 	switch {
 	case err != nil:
 		return err

@@ -43,6 +43,35 @@ func Replay(calls []baseline.Call, version string) ([]byte, error) {
 	return state, nil
 }
 
+// unloggedStates gives Detail.States. One whose checkpoint has gone is left out.
+func (s Service) unloggedStates(ctx context.Context, skillName string, calls []baseline.Call) (map[string]json.RawMessage, error) {
+	states := map[string]json.RawMessage{}
+	if skill, err := s.Skills.Get(skillName); err == nil {
+		states[""] = skill.Initial
+	}
+	settled := map[string]bool{"": true}
+	for _, call := range calls {
+		if change := call.Change; change != nil && change.Outcome == baseline.PatchApplied {
+			settled[change.From], settled[change.To] = true, true
+		}
+	}
+	for _, call := range calls {
+		if settled[call.StateVersion] || call.Checkpoint == "" {
+			continue
+		}
+		settled[call.StateVersion] = true
+		found, err := s.head(ctx, call.Checkpoint)
+		switch {
+		case errors.Is(err, errNoState):
+		case err != nil:
+			return nil, err
+		case found.holder.Version == call.StateVersion:
+			states[call.StateVersion] = found.holder.State
+		}
+	}
+	return states, nil
+}
+
 // Verify returns a session's Σ as its log gives it, and an error unless the
 // store holds the same.
 func (s Service) Verify(ctx context.Context, id string) (json.RawMessage, error) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/session"
@@ -36,6 +37,9 @@ type Summary struct {
 type List struct {
 	Sessions []Summary `json:"sessions"`
 	Next     string    `json:"next,omitzero"`
+	// Searched and SearchedTo are those of baseline.Page.
+	Searched   int       `json:"searched,omitzero"`
+	SearchedTo time.Time `json:"searched_to,omitzero"`
 }
 
 // Detail is all that is known of one session.
@@ -50,6 +54,9 @@ type Detail struct {
 	// Revision changes with each step and each edit.
 	Revision string          `json:"revision,omitzero"`
 	Calls    []baseline.Call `json:"calls"`
+	// States holds, by version, each Σ that a step was sent and that no patch in
+	// Calls leads to: the initial one, under "", and those from other sessions.
+	States map[string]json.RawMessage `json:"states,omitempty"`
 	// Children are its subagents' sessions, whose figures are not in its own.
 	Children []Summary `json:"children,omitempty"`
 }
@@ -59,7 +66,7 @@ func summarise(s *baseline.Session) Summary { return Summary{Session: s, Savings
 // List returns one page.
 func (s Service) List(ctx context.Context, query baseline.Query) (List, error) {
 	page, err := s.Ledger.Sessions(ctx, query)
-	list := List{Sessions: make([]Summary, len(page.Sessions)), Next: page.Next}
+	list := List{Sessions: make([]Summary, len(page.Sessions)), Next: page.Next, Searched: page.Searched, SearchedTo: page.SearchedTo}
 	for i, found := range page.Sessions {
 		list.Sessions[i] = summarise(found)
 	}
@@ -85,7 +92,7 @@ func (s Service) Gather(ctx context.Context, search string, limit int) (List, er
 		return all, err
 	}
 	for {
-		page, err := s.List(ctx, baseline.Query{Search: search, Cursor: all.Next, Limit: limit - len(all.Sessions)})
+		page, err := s.List(ctx, baseline.Query{Contains: search, Cursor: all.Next, Limit: limit - len(all.Sessions)})
 		all.Sessions, all.Next = append(all.Sessions, page.Sessions...), page.Next
 		if err != nil || all.Next == "" || len(all.Sessions) == limit {
 			all.Sessions = nest(all.Sessions)
@@ -104,7 +111,13 @@ func (s Service) Detail(ctx context.Context, id string) (*Detail, error) {
 	if detail.Children, err = s.children(ctx, id); err != nil {
 		return nil, err
 	}
-	current, err := s.head(ctx, summary)
+	for i := range calls {
+		calls[i].Cause = calls[i].Failure()
+	}
+	if detail.States, err = s.unloggedStates(ctx, summary.Skill, calls); err != nil {
+		return nil, err
+	}
+	current, err := s.head(ctx, summary.Checkpoint)
 	if err == nil {
 		detail.Watermark, detail.Version, detail.Revision = current.holder.Watermark, current.holder.Version, current.revision()
 		detail.State, err = s.state(current, summary.Skill)
@@ -136,8 +149,8 @@ type head struct {
 // maxHops ends a cycle of damaged records. The proxy itself writes one hop.
 const maxHops = 16
 
-func (s Service) head(ctx context.Context, summary *baseline.Session) (head, error) {
-	h := head{key: session.Key(summary.Checkpoint)}
+func (s Service) head(ctx context.Context, checkpoint string) (head, error) {
+	h := head{key: session.Key(checkpoint)}
 	if h.key == "" {
 		return head{latest: &session.Checkpoint{}, holder: &session.Checkpoint{}}, nil
 	}

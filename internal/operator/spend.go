@@ -82,7 +82,7 @@ func (s Service) Spend(ctx context.Context, period Period, route, model string) 
 	if err != nil {
 		return nil, err
 	}
-	unwanted := func(g baseline.Group) bool { return route != "" && g.Route != route || model != "" && g.Model != model }
+	unwanted := otherThan(route, model)
 	unwantedPart := func(p baseline.Part) bool { return unwanted(p.Group) }
 	groups := slices.DeleteFunc(joinFoldGroups(overview.Groups), unwanted)
 	parts = slices.DeleteFunc(parts, unwantedPart)
@@ -111,6 +111,10 @@ func (s Service) Spend(ctx context.Context, period Period, route, model string) 
 		spend.Groups[i] = Group{g, groupSavings(g, groups)}
 	}
 	return spend, nil
+}
+
+func otherThan(route, model string) func(baseline.Group) bool {
+	return func(g baseline.Group) bool { return route != "" && g.Route != route || model != "" && g.Model != model }
 }
 
 func (s Service) split(ctx context.Context, period Period) ([]baseline.Part, error) {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
@@ -54,7 +56,8 @@ func (s *Server) start(adjust func(*proxy.Config)) error {
 	}
 	s.closers = append(s.closers, func(context.Context) error { return s.Backend.Close() })
 
-	c.Store, c.Ledger, c.Logger = s.Backend, s.Backend, s.log
+	refusals := new(admin.Refusals)
+	c.Store, c.Ledger, c.Logger, c.OnRefusal = s.Backend, s.Backend, s.log, refusals.Add
 	if adjust != nil {
 		adjust(&c)
 	}
@@ -80,8 +83,8 @@ func (s *Server) start(adjust func(*proxy.Config)) error {
 		s.AdminURL = s.admin.url
 		s.admin.serve(admin.Handler(admin.Options{
 			Store: s.Backend, Ledger: s.Backend, Skills: c.Skills, Token: adminToken, Listen: s.settings.AdminListen,
-			Flush:   func(ctx context.Context) { _ = s.Proxy.Sync(ctx) }, // the request itself reports a store that is down
-			Metrics: metrics, Console: console.Handler(), AgentURL: s.agents.url, CaptureDir: c.CaptureDir,
+			Flush: s.Proxy.Sync, Metrics: metrics, Console: console.Handler(), AgentURL: s.agents.url, CaptureDir: c.CaptureDir,
+			ClientToken: len(c.ClientTokens) > 0, HoldsKey: c.UpstreamKey != "", Routes: slices.Sorted(maps.Keys(c.Routes)), Refusals: refusals,
 		}), s.failed)
 	}
 	s.URL = s.agents.url

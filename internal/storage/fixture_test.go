@@ -40,7 +40,9 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 			t.Run(fmt.Sprint(name, format), func(t *testing.T) {
 				backend := open(t, address)
 				contains(t, "", gjson.ParseBytes(readWhole(t, backend)), gjson.ParseBytes(want))
+				isSearchable(t, backend)
 				carriesOn(t, backend)
+				isSearchable(t, backend)
 			})
 		}
 	}
@@ -83,6 +85,20 @@ func contains(t *testing.T, path string, got, want gjson.Result) {
 		}
 	case got.Raw != want.Raw:
 		t.Errorf("%s is %s, want %s", path, got.Raw, want.Raw)
+	}
+}
+
+func isSearchable(t *testing.T, backend Backend) {
+	for text, want := range map[string]string{"OB ": "job 2,job 1,", "illin": "job 2,", "92f": "job 1,", "absent": ""} {
+		page, err := backend.Sessions(t.Context(), baseline.Query{Contains: text})
+		must(t, err)
+		got := ""
+		for _, s := range page.Sessions {
+			got += s.ID + ","
+		}
+		if got != want || page.Next != "" {
+			t.Errorf("a search for %q finds %s and next %q, want %s", text, got, page.Next, want)
+		}
 	}
 }
 

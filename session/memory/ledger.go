@@ -111,6 +111,25 @@ func (t *tables) Range(_ context.Context, after, before string, limit int) ([]bo
 	return hits[:min(limit, len(hits))], nil
 }
 
+func (t *tables) Entries(ctx context.Context, after, before string, limit int) ([]string, error) {
+	hits, err := t.Range(ctx, after, before, limit)
+	entries := make([]string, len(hits))
+	for i, hit := range hits {
+		entries[i] = hit.Entry
+	}
+	return entries, err
+}
+
+func (t *tables) Summaries(_ context.Context, ids []string) ([][]byte, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	summaries := make([][]byte, len(ids))
+	for i, id := range ids {
+		summaries[i] = t.account(id).summary
+	}
+	return summaries, nil
+}
+
 func (t *tables) Groups(context.Context) (map[string][]byte, int64, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -169,23 +169,31 @@ func (t tables) Rows(ctx context.Context, id string) (rows [][]byte, err error) 
 }
 
 func (t tables) Range(ctx context.Context, after, before string, limit int) ([]books.Hit, error) {
-	var entries []string
-	err := t.store.within(ctx, func(ctx context.Context) (err error) {
+	entries, err := t.Entries(ctx, after, before, limit)
+	if err != nil {
+		return nil, err
+	}
+	return books.Hits(ctx, t, entries)
+}
+
+func (t tables) Entries(ctx context.Context, after, before string, limit int) (entries []string, err error) {
+	err = t.store.within(ctx, func(ctx context.Context) (err error) {
 		span := &goredis.ZRangeBy{Min: "(" + after, Max: "(" + before, Count: int64(limit)}
 		entries, err = t.store.client.ZRangeByLex(ctx, indexKey, span).Result()
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	summaries, err := t.store.perKey(ctx, len(entries), func(pipe goredis.Pipeliner, i int) *goredis.Cmd {
-		return pipe.Do(ctx, "hget", sessionPrefix+books.SessionOf(entries[i]), summaryField)
+	return entries, err
+}
+
+func (t tables) Summaries(ctx context.Context, ids []string) ([][]byte, error) {
+	values, err := t.store.perKey(ctx, len(ids), func(pipe goredis.Pipeliner, i int) *goredis.Cmd {
+		return pipe.Do(ctx, "hget", sessionPrefix+ids[i], summaryField)
 	})
-	hits := make([]books.Hit, len(entries))
-	for i, entry := range entries {
-		hits[i] = books.Hit{Entry: entry, Summary: recordOf(summaries[i])}
+	summaries := make([][]byte, len(values))
+	for i, value := range values {
+		summaries[i] = recordOf(value)
 	}
-	return hits, err
+	return summaries, err
 }
 
 func (t tables) Groups(ctx context.Context) (map[string][]byte, int64, error) {

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"encoding/hex"
 
 	"github.com/stateproxy/stateproxy/internal/storage/books"
 )
@@ -113,6 +114,24 @@ func (t tables) Range(ctx context.Context, after, before string, limit int) (hit
 	}, `SELECT entry, summary FROM entries CROSS JOIN sessions ON n = session
 		WHERE entry > ? AND entry < ? AND expires > ? ORDER BY entry LIMIT ?`, after, before, now(), limit)
 	return hits, err
+}
+
+func (t tables) Entries(ctx context.Context, after, before string, limit int) ([]string, error) {
+	return column[string](ctx, t.store, "SELECT entry FROM entries WHERE entry > ? AND entry < ? ORDER BY entry LIMIT ?", after, before, limit)
+}
+
+func (t tables) Summaries(ctx context.Context, ids []string) ([][]byte, error) {
+	// JSON cannot hold a blob.
+	spelt := make([]string, len(ids))
+	for i, id := range ids {
+		spelt[i] = hex.EncodeToString([]byte(id))
+	}
+	list, err := books.Encode(spelt)
+	if err != nil {
+		return nil, err
+	}
+	return column[[]byte](ctx, t.store,
+		"SELECT (SELECT summary FROM sessions WHERE sessions.id = unhex(value) AND expires > ?) FROM json_each(?) ORDER BY key", now(), string(list))
 }
 
 func (t tables) Groups(ctx context.Context) (map[string][]byte, int64, error) {

@@ -76,11 +76,14 @@ func savedInWords(t *baseline.Totals, s baseline.Savings) string {
 func TotalsRows(t *baseline.Totals) [][]string {
 	s := t.Savings()
 	rows := [][]string{
-		{"Steps", fmt.Sprintf("%s, of which %s compacted and %s failed", count(t.Steps), count(t.Compacted), count(t.Errors))},
+		{"Steps", fmt.Sprintf("%s, of which %s compacted and %s failed", count(t.Steps), count(t.Compacted-t.Uncut), count(t.Errors))},
 		{"Own calls", fmt.Sprintf("%s fold, %s repair, %s recall, %s retry", count(t.Folds), count(t.Repairs), count(t.Recalls), count(t.Retries))},
 		{"Tokens", fmt.Sprintf("%s prompt (%s cached) and %s output; pass-through would have used %s and %s",
 			count(t.Usage.Prompt), count(t.Usage.Cached), count(t.Usage.Output), count(t.Baseline.Prompt), count(t.Baseline.Output))},
 		{"Saved, net", savedInWords(t, s)},
+	}
+	if t.FailedFolds > 0 {
+		rows = append(rows, []string{"Failed folds", count(t.FailedFolds) + " of the fold calls came to nothing, so their history stayed in the prompt"})
 	}
 	if t.Reused > 0 {
 		rows = append(rows, []string{"Reused folds", count(t.Reused) + " steps were cut with a stored state that another session or run paid for, so a first run would save less"})

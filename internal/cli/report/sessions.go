@@ -117,8 +117,8 @@ func events(c *baseline.Call) string {
 	case c.Reason != "":
 		parts = append(parts, c.Reason)
 	}
-	if c.Failed {
-		parts = append(parts, "failed")
+	if cause := c.Failure(); cause != "" {
+		parts = append(parts, "failed: "+cause)
 	}
 	switch change := c.Change; {
 	case change == nil:

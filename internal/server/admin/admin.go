@@ -24,7 +24,7 @@ type Options struct {
 	Skills *skills.Library
 	// Flush, if set, writes out the rows that this process still holds. It is
 	// called before each API request, so that a caller sees its own last step.
-	Flush func(context.Context)
+	Flush func(context.Context) error
 
 	// Token, if set, is demanded of every request, as a bearer token or as the
 	// password of basic authentication, which is what a browser can send.
@@ -37,14 +37,19 @@ type Options struct {
 	Metrics, Console http.Handler
 	// AgentURL is the agents' listener, and Notice a line for the top of every page.
 	AgentURL, Notice string
+	// ClientToken says that agents must give one, and HoldsKey that the proxy sends its own key.
+	ClientToken, HoldsKey bool
+	// Routes are the names that can be paused, besides "default".
+	Routes []string
+	// Refusals, if set, are the requests that this process has turned away.
+	Refusals *Refusals
 	// CaptureDir, if set, lets the API show the text of captured requests.
 	CaptureDir string
 }
 
 // Handler returns the admin listener's handler.
 func Handler(o Options) http.Handler {
-	a := api{operator.Service{Store: o.Store, Ledger: o.Ledger, Skills: cmp.Or(o.Skills, skills.Bundled())}, o.CaptureDir}
-	about := map[string]any{"agent_url": o.AgentURL, "notice": o.Notice, "capture": o.CaptureDir != ""}
+	a := api{operator.Service{Store: o.Store, Ledger: o.Ledger, Skills: cmp.Or(o.Skills, skills.Bundled())}, o.CaptureDir, o.Routes}
 	mux := http.NewServeMux()
 	for _, e := range []endpoint{
 		{http.MethodGet, "/api/overview", a.overview, o.Flush},
@@ -54,7 +59,10 @@ func Handler(o Options) http.Handler {
 		{http.MethodPost, "/api/sessions/{id}/outcome", a.outcome, o.Flush},
 		{http.MethodGet, "/api/session", a.session, o.Flush},
 		{http.MethodGet, "/api/session/request", a.capturedRequest, o.Flush},
-		{http.MethodGet, "/api/server", func(*http.Request) (any, error) { return about, nil }, nil},
+		{http.MethodGet, "/api/server", o.status, nil},
+		{http.MethodGet, "/api/trend", a.trend, o.Flush},
+		{http.MethodPost, "/api/pause", a.pause, nil},
+		{http.MethodPost, "/api/resume", a.resume, nil},
 		{http.MethodGet, "/api/experiment", a.experiment, o.Flush},
 	} {
 		mux.Handle(e.path, e)
@@ -74,7 +82,7 @@ func Handler(o Options) http.Handler {
 type endpoint struct {
 	method, path string
 	answer       func(*http.Request) (any, error)
-	flush        func(context.Context)
+	flush        func(context.Context) error
 }
 
 func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -84,7 +92,7 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if e.flush != nil {
-		e.flush(r.Context())
+		_ = e.flush(r.Context()) // /api/server reports it, and what is stored may still be readable
 	}
 	value, err := e.answer(r)
 	if err != nil {
@@ -106,7 +114,7 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, baseline.ErrNoSession), errors.Is(err, errNotCaptured):
 		return http.StatusNotFound
-	case errors.Is(err, operator.ErrAmbiguous), errors.Is(err, session.ErrNewerFormat):
+	case errors.Is(err, operator.ErrAmbiguous), errors.Is(err, operator.ErrAllPaused), errors.Is(err, session.ErrNewerFormat):
 		return http.StatusConflict
 	}
 	return http.StatusServiceUnavailable

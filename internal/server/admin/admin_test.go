@@ -81,7 +81,7 @@ func TestAPI(t *testing.T) {
 		pick, want         string
 	}{
 		{"GET", "/api/sessions", "", 200, "sessions.#.totals.calls", `[2,1,1]`},
-		{"GET", "/api/sessions?q=SH&limit=1", "", 200, "sessions.#.id", `["short"]`},
+		{"GET", "/api/sessions?q=HOR&limit=1", "", 200, "sessions.#.id", `["short"]`},
 		{"GET", "/api/sessions?q=nothing", "", 200, "@this", `{"sessions":[]}`},
 		{"GET", awkwardPath, "", 200, "[state,watermark,calls.#,savings.sent_tokens,savings.passthrough_tokens]", `[{"next":"x","goal":"\ud800"},4,2,150,400]`},
 		{"GET", "/api/sessions/short", "", 200, "state", `{}`},
@@ -116,7 +116,7 @@ func TestAPI(t *testing.T) {
 
 func TestHeldRowsAreFlushedFirst(t *testing.T) {
 	o := seeded(t)
-	o.Flush = func(ctx context.Context) { _ = o.Ledger.Append(ctx, baseline.Call{ID: "1", Session: "new"}) }
+	o.Flush = func(ctx context.Context) error { return o.Ledger.Append(ctx, baseline.Call{ID: "1", Session: "new"}) }
 	if status, body := send(t, serve(t, o), "GET", "/api/sessions/new", ""); status != http.StatusOK {
 		t.Errorf("got %d %s", status, body)
 	}

@@ -24,6 +24,7 @@ const (
 type api struct {
 	operator.Service
 	captureDir string
+	routes     []string
 }
 
 // sessionID may come from the query, since a browser cannot put the id ".." in a path.
@@ -31,7 +32,8 @@ func sessionID(r *http.Request) string { return cmp.Or(r.PathValue("id"), r.URL.
 
 type overview struct {
 	*operator.Spend
-	Paused []string `json:"paused"`
+	Paused   []string           `json:"paused"`
+	Failures *operator.Failures `json:"failures"`
 }
 
 func periodOf(r *http.Request) (operator.Period, error) {
@@ -53,8 +55,21 @@ func (a api) overview(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	failures, err := a.Failures(r.Context(), period, query.Get("route"), query.Get("model"))
+	if err != nil {
+		return nil, err
+	}
 	paused, err := a.Store.Paused(r.Context())
-	return overview{spend, paused}, err
+	return overview{spend, paused, failures}, err
+}
+
+func (a api) trend(r *http.Request) (any, error) {
+	period, err := periodOf(r)
+	if err != nil {
+		return nil, err
+	}
+	days, err := a.Trend(r.Context(), period, r.URL.Query().Get("route"), r.URL.Query().Get("model"))
+	return map[string]any{"days": days}, err
 }
 
 func (a api) list(r *http.Request) (any, error) {
@@ -63,7 +78,9 @@ func (a api) list(r *http.Request) (any, error) {
 	if err != nil || limit < 0 {
 		return nil, badRequest("limit must be a whole number from 1 to 1000")
 	}
-	return a.List(r.Context(), baseline.Query{Search: query.Get("q"), Parent: query.Get("parent"), Cursor: query.Get("cursor"), Limit: limit})
+	return a.List(r.Context(), baseline.Query{
+		Contains: query.Get("q"), Failure: query.Get("failure"), Parent: query.Get("parent"), Cursor: query.Get("cursor"), Limit: limit,
+	})
 }
 
 func (a api) session(r *http.Request) (any, error) { return a.Detail(r.Context(), sessionID(r)) }

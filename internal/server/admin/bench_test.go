@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,8 +18,10 @@ import (
 
 const (
 	storedSessions = 100_000
-	maxRatio       = 20
 )
+
+// maxRatios are the most look-ups that each request may take.
+var maxRatios = map[string]float64{"overview": 20, "trend": 20, "list": 20, "search": 20, "fruitless": 50}
 
 // BenchmarkLargeStore times the API's handler with 100,000 sessions stored,
 // as ratios of medians to the look-up of one session. Each session has a
@@ -36,13 +39,14 @@ func benchmarkReads(b *testing.B, address string) {
 	for i := 0; b.Loop(); i++ {
 		for name, path := range map[string]string{
 			"lookup": "/api/sessions/" + storedID(i*7919%storedSessions), "overview": "/api/overview",
-			"list": "/api/sessions", "search": "/api/sessions?q=model-3",
+			"list": "/api/sessions", "search": "/api/sessions?q=odel-3", "fruitless": "/api/sessions?q=invoice", "trend": "/api/trend",
 		} {
 			request, recorder := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil), httptest.NewRecorder()
 			start := time.Now()
 			handler.ServeHTTP(recorder, request)
 			times[name] = append(times[name], float64(time.Since(start).Microseconds()))
-			if recorder.Code != http.StatusOK || recorder.Body.Len() < 500 {
+			saysHowFar := strings.Contains(recorder.Body.String(), `"searched":`)
+			if recorder.Code != http.StatusOK || saysHowFar != (name == "fruitless") || !saysHowFar && recorder.Body.Len() < 500 {
 				b.Fatalf("%s: %d %s", path, recorder.Code, recorder.Body)
 			}
 		}
@@ -50,11 +54,11 @@ func benchmarkReads(b *testing.B, address string) {
 	median := func(name string) float64 { return slices.Sorted(slices.Values(times[name]))[len(times[name])/2] }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median("lookup"), "µs/lookup")
-	for _, name := range []string{"overview", "list", "search"} {
+	for name, maxRatio := range maxRatios {
 		ratio := median(name) / median("lookup")
 		b.ReportMetric(ratio, name+"/lookup")
 		if ratio >= maxRatio {
-			b.Errorf("%s takes %.1f look-ups, want under %d", name, ratio, maxRatio)
+			b.Errorf("%s takes %.1f look-ups, want under %.0f", name, ratio, maxRatio)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
+	"maps"
 	"math"
 	"net/url"
 	"slices"
@@ -18,11 +19,17 @@ import (
 // search and a full scan are each a range of it. TERM and ID are escaped, and
 // AGE sorts later times first. Two terms that no escaped text can spell hold
 // every session: one by its last row, and one in an order that never changes.
+// The first of those has the session's searchable text before the ID, unless an
+// earlier release wrote it.
 const (
 	termRecent = "!"
 	termStable = "#"
 	// termParent, with a session's id after it, holds that session's subagents.
 	termParent = "$"
+	// termFailure, with a key of Totals.Failures or anyFailure after it, holds
+	// the sessions that had one, by the latest.
+	termFailure = "*"
+	anyFailure  = "any"
 	// pastPrefix sorts after every byte of an entry.
 	pastPrefix = "\x7f"
 
@@ -36,7 +43,7 @@ var ErrBadCursor = errors.New("the cursor does not belong to this search; start 
 
 func indexEntries(s *baseline.Session) []string {
 	id := " " + url.QueryEscape(s.ID)
-	entries := []string{termRecent + " " + age(s.Last) + id, termStable + " 0" + id}
+	entries := []string{termRecent + " " + age(s.Last) + " " + searchableText(s) + id, termStable + " 0" + id}
 	started := " " + age(s.First) + id
 	for _, term := range searchTerms(s) {
 		entries = append(entries, term+started)
@@ -44,8 +51,17 @@ func indexEntries(s *baseline.Session) []string {
 	if s.Parent != "" {
 		entries = append(entries, parentTerm(s.Parent)+started)
 	}
+	for key, at := range s.FailedAt {
+		entries = append(entries, failureTerm(key)+" "+age(at)+id)
+	}
+	if len(s.FailedAt) > 0 {
+		latest := slices.MaxFunc(slices.Collect(maps.Values(s.FailedAt)), time.Time.Compare)
+		entries = append(entries, failureTerm(anyFailure)+" "+age(latest)+id)
+	}
 	return entries
 }
+
+func failureTerm(key string) string { return termFailure + url.QueryEscape(key) }
 
 func parentTerm(id string) string { return termParent + url.QueryEscape(CleanID(id)) }
 
@@ -58,7 +74,7 @@ func SessionOf(entry string) string {
 // searchTerms are sorted and distinct.
 func searchTerms(s *baseline.Session) []string {
 	terms := make([]string, 0, 4+len(s.TraceIDs))
-	for _, text := range append([]string{s.ID, s.Model, s.Route, s.Skill}, s.TraceIDs...) {
+	for _, text := range searchable(s) {
 		if text != "" {
 			terms = append(terms, searchTerm(text))
 		}
@@ -79,12 +95,22 @@ func clip(text string) string {
 // age has 16 digits for any time in the next 200,000 years.
 func age(t time.Time) string { return strconv.FormatInt(math.MaxInt64-max(t.UnixMicro(), 0), 16) }
 
+// timeOf undoes age, for an entry.
+func timeOf(entry string) time.Time {
+	_, rest, _ := strings.Cut(entry, " ")
+	digits, _, _ := strings.Cut(rest, " ")
+	n, _ := strconv.ParseInt(digits, 16, 64)
+	return time.UnixMicro(math.MaxInt64 - n).UTC()
+}
+
 func (l ledger) Sessions(ctx context.Context, query baseline.Query) (baseline.Page, error) {
 	prefix, limit := termRecent, defaultLimit
 	switch {
 	case query.Parent != "":
 		prefix, query.Search = parentTerm(query.Parent)+" ", ""
-	case query.Search != "":
+	case query.Failure != "":
+		prefix, query.Search = failureTerm(query.Failure)+" ", ""
+	case query.Search != "" && query.Contains == "":
 		prefix = searchTerm(query.Search)
 	}
 	if query.Limit > 0 {
@@ -94,13 +120,16 @@ func (l ledger) Sessions(ctx context.Context, query baseline.Query) (baseline.Pa
 	if err != nil {
 		return baseline.Page{}, err
 	}
+	if query.Contains != "" {
+		return l.search(ctx, query.Contains, after, prefix+pastPrefix, limit)
+	}
 	page := baseline.Page{Sessions: []*baseline.Session{}}
 	err = l.scan(ctx, prefix, after, limit+1, func(entry string, s *baseline.Session) bool {
 		if query.Search != "" && !isFirstMatch(entry, prefix, s) {
 			return true
 		}
 		if len(page.Sessions) == limit {
-			page.Next = base64.RawURLEncoding.EncodeToString([]byte(after))
+			page.Next = cursorAt(after)
 			return false
 		}
 		page.Sessions, after = append(page.Sessions, s), entry
@@ -108,6 +137,8 @@ func (l ledger) Sessions(ctx context.Context, query baseline.Query) (baseline.Pa
 	})
 	return page, err
 }
+
+func cursorAt(entry string) string { return base64.RawURLEncoding.EncodeToString([]byte(entry)) }
 
 func parseCursor(cursor, prefix string) (after string, err error) {
 	if cursor == "" {

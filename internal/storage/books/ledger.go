@@ -25,6 +25,10 @@ type Tables interface {
 	// Range returns the first limit index entries between after and before,
 	// both excluded, in byte order.
 	Range(ctx context.Context, after, before string, limit int) ([]Hit, error)
+	// Entries is Range without the summaries. It may include expired sessions.
+	Entries(ctx context.Context, after, before string, limit int) ([]string, error)
+	// Summaries is Summary for each of ids.
+	Summaries(ctx context.Context, ids []string) ([][]byte, error)
 	// Groups returns the encoded totals by group, and the number of sessions.
 	Groups(ctx context.Context) (map[string][]byte, int64, error)
 	// Splits returns the split totals whose keys lie between after and before, in byte order.
@@ -38,6 +42,26 @@ type Tables interface {
 type Hit struct {
 	Entry   string
 	Summary []byte
+}
+
+// Hits reads the summaries that entries point to.
+func Hits(ctx context.Context, tables Tables, entries []string) ([]Hit, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	ids := make([]string, len(entries))
+	for i, entry := range entries {
+		ids[i] = SessionOf(entry)
+	}
+	summaries, err := tables.Summaries(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	hits := make([]Hit, len(entries))
+	for i, entry := range entries {
+		hits[i] = Hit{entry, summaries[i]}
+	}
+	return hits, nil
 }
 
 // NewLedger returns the ledger that is kept in tables.

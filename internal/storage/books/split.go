@@ -97,7 +97,10 @@ func ReadSplit(ctx context.Context, tables Tables, since, until time.Time) ([]ba
 	}
 	parts := make([]baseline.Part, len(records))
 	for i, record := range records {
-		_, rest, _ := strings.Cut(record.Key, " ")
+		sheet, rest, _ := strings.Cut(record.Key, " ")
+		if sheet != allDays {
+			parts[i].Day = sheet
+		}
 		team, group, _ := strings.Cut(rest, " ")
 		parts[i].Group = parseGroupKey(group)
 		parts[i].Team, _ = url.QueryUnescape(team)
