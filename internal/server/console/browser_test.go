@@ -84,6 +84,45 @@ func (b *tab) open(page string, texts ...string) {
 	b.see(texts...)
 }
 
+// visit goes to a page as a link would, and waits until it has been drawn.
+func (b *tab) visit(page string, texts ...string) {
+	b.t.Helper()
+	// Drawing removes an attribute that the page did not set.
+	b.text(`document.querySelector("h1").dataset.stale = location.hash = ` + quote("#/"+page))
+	b.await(`!document.querySelector("[data-stale]")`)
+	b.see(texts...)
+}
+
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	b.text("document.querySelector(" + quote(selector) + ").click()")
+}
+
+func (b *tab) focus(selector string) {
+	b.t.Helper()
+	b.text("document.querySelector(" + quote(selector) + ").focus({ preventScroll: true })")
+}
+
+// equal waits until an expression has the wanted value.
+func (b *tab) equal(expression, want string) {
+	b.t.Helper()
+	for deadline := time.Now().Add(patience); b.text(expression) != want; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			b.t.Fatalf("%s is %s, want %s\nThe page says:\n%.3000s", expression, b.text(expression), want, b.text("document.body.innerText"))
+		}
+	}
+}
+
+// cells is an expression for the first columns of a table, as "a|b,c|d".
+func cells(table string, columns int) string {
+	return fmt.Sprintf(`[...document.querySelectorAll('[aria-label=%q] tbody tr')].map((row) =>
+		[...row.cells].slice(0, %d).map((cell) => cell.textContent.trim()).join("|"))`, table, columns)
+}
+
+func howMany(selector string) string {
+	return "document.querySelectorAll(" + quote(selector) + ").length"
+}
+
 func (b *tab) text(expression string) string {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
@@ -93,11 +132,7 @@ func (b *tab) text(expression string) string {
 
 func (b *tab) await(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); b.text("!!("+condition+")") != "true"; time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.t.Fatalf("never true: %s\nThe page says:\n%.3000s", condition, b.text("document.body.innerText"))
-		}
-	}
+	b.equal("!!("+condition+")", "true")
 }
 
 func (b *tab) see(texts ...string) {

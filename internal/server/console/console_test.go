@@ -202,6 +202,11 @@ func TestTheDemoOpensOnItsTwoRuns(t *testing.T) {
 	origin, page, _ := strings.Cut(c.URL, "/#/")
 	b := newTab(t, origin)
 	b.open(page, "demo-off", "demo-step", "not a real model's results")
+	b.visit(sessionPage("demo-trouble"), "2 steps failed", "1 fold failed")
+	b.equal(howMany("line.fold")+" > 0", "true")
+	b.photograph("demo-trouble")
+	b.visit("overview", "Recent failures")
+	b.photograph("demo-overview")
 	b.open(sessionPage("demo-step"), fmt.Sprint("Patches up to step ", options.Steps))
 	b.photograph("demo")
 }

@@ -3,10 +3,14 @@ package console_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,12 +21,15 @@ import (
 	"github.com/stateproxy/stateproxy/internal/server/config"
 	"github.com/stateproxy/stateproxy/internal/sim/agent"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/redistest"
 )
 
 // site is a whole server in front of a scripted model.
 type site struct {
 	*server.Server
 	t *testing.T
+	// breakStore is set by onStores.
+	breakStore func()
 }
 
 func newSite(t *testing.T, model scripted.Model, adjust func(*config.Settings)) site {
@@ -35,7 +42,7 @@ func newSite(t *testing.T, model scripted.Model, adjust func(*config.Settings)) 
 	}
 	s, err := server.Start(settings, slog.New(slog.DiscardHandler), nil)
 	must(t, err)
-	site := site{s, t}
+	site := site{Server: s, t: t}
 	t.Cleanup(site.stop)
 	return site
 }
@@ -47,14 +54,103 @@ func (s site) stop() {
 	_ = s.Stop(ctx)
 }
 
-// play runs an agent through the proxy. options are those of a /with/ URL.
+// onStores runs a test on SQLite and on Redis, each with a model and a tab of its own.
+func onStores(t *testing.T, model func() scripted.Model, adjust func(*config.Settings), test func(*testing.T, site, *tab)) {
+	run := func(t *testing.T, address string, breakStore func(site)) {
+		var serial sync.Mutex
+		answer := model()
+		s := newSite(t, func(r *scripted.Request) scripted.Reply {
+			serial.Lock()
+			defer serial.Unlock()
+			return answer(r)
+		}, func(c *config.Settings) {
+			if c.Store = address; adjust != nil {
+				adjust(c)
+			}
+		})
+		s.breakStore = func() { breakStore(s) }
+		test(t, s, newTab(t, s.AdminURL))
+	}
+	t.Run("sqlite", func(t *testing.T) {
+		run(t, filepath.Join(t.TempDir(), "store.db"), func(s site) { must(t, s.Backend.Close()) })
+	})
+	t.Run("redis", func(t *testing.T) {
+		redis := redistest.Start(t)
+		run(t, redis.URL+"?timeout=30s", func(site) { redis.Kill() })
+	})
+}
+
+func (s site) api(method, path string) string {
+	s.t.Helper()
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.AdminURL+path, nil)
+	must(s.t, err)
+	response, err := http.DefaultClient.Do(request)
+	must(s.t, err)
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		s.t.Fatalf("%s: %s %s %v", path, response.Status, answer, err)
+	}
+	return string(answer)
+}
+
+const apiKey = "sk-test-key"
+
+// player is an agent in a warehouse, behind the proxy.
+type player struct {
+	site  site
+	agent agent.Agent
+	world envs.World
+	run   *agent.Run
+}
+
+// start takes the options of a /with/ URL.
+func (s site) start(options, model string) *player {
+	p := &player{site: s, agent: agent.Agent{BaseURL: s.URL + "/with/" + options + "/v1", Key: apiKey, Model: model}}
+	p.world = warehouse.New(envs.Options{Seed: 1, Steps: 100})
+	p.run = p.agent.Start(p.world)
+	return p
+}
+
+func (p *player) step() error {
+	_, err := p.agent.Step(p.site.t.Context(), p.world, p.run)
+	return err
+}
+
+// try sends requests, of which any may fail.
+func (p *player) try(requests int) {
+	for range requests {
+		_ = p.step()
+		must(p.site.t, p.site.Proxy.Flush(p.site.t.Context()))
+	}
+}
+
+// until goes on until the totals of its session pass a test.
+func (p *player) until(done func(baseline.Totals) bool) {
+	p.site.t.Helper()
+	for range 60 {
+		p.try(1)
+		latest, err := p.site.Backend.Sessions(p.site.t.Context(), baseline.Query{Limit: 1})
+		must(p.site.t, err)
+		if done(latest.Sessions[0].Totals) {
+			return
+		}
+	}
+	p.site.t.Fatal("the session never got there")
+}
+
+// rewindTo makes the next request that of an earlier step.
+func (p *player) rewindTo(step int) {
+	const opening = 2
+	p.run.Messages = p.run.Messages[:opening+2*(step-1)]
+}
+
+// play runs an agent whose every step must succeed.
 func (s site) play(options, model string, steps int) {
 	s.t.Helper()
-	world := warehouse.New(envs.Options{Seed: 1, Steps: steps})
-	a := agent.Agent{BaseURL: s.URL + "/with/" + options + "/v1", Key: "sk-test", Model: model}
-	for run := a.Start(world); !world.Done(); {
-		_, err := a.Step(s.t.Context(), world, run)
-		must(s.t, err)
+	p := s.start(options, model)
+	for range steps {
+		must(s.t, p.step())
 		must(s.t, s.Proxy.Flush(s.t.Context()))
 	}
 }

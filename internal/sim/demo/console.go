@@ -40,7 +40,7 @@ func OpenConsole(address string, o *Options) (*Console, error) {
 	o.Store, o.Ledger = backend, backend
 	notice := "Demo data: a simulated warehouse."
 	if o.Upstream == "" {
-		notice = "Demo data: a simulated warehouse and a scripted model with no prompt cache. These are not a real model's results."
+		notice = "Demo data: a simulated warehouse and a scripted model with no prompt cache. These are not a real model's results. The failures in demo-trouble are staged."
 	}
 	handler := admin.Handler(admin.Options{Store: backend, Ledger: backend, Console: console.Handler(), Notice: notice})
 	c := &Console{

@@ -36,7 +36,7 @@ type Options struct {
 	// Upstream and Model name a real model. Without them it is a scripted one.
 	Upstream, Model, Key string
 	// Store and Ledger, if set, are left open and hold the sessions demo-off and
-	// demo-step afterwards.
+	// demo-step afterwards, and with the scripted model demo-trouble too.
 	Store  session.Store
 	Ledger baseline.Ledger
 	// Progress, if set, is called after every step.
@@ -95,6 +95,11 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 			return nil, err
 		}
 		result.Arms = append(result.Arms, arm)
+	}
+	if result.Scripted && o.Ledger != nil {
+		if err := o.playTrouble(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if off, step := result.Arms[0], result.Arms[1]; !result.Stopped() && step.TotalTokens > 0 {
 		result.TokenRatio = float64(off.TotalTokens) / float64(step.TotalTokens)

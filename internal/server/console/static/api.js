@@ -6,6 +6,11 @@ function query(parameters) {
 // A page's whole state is in its address, so any view can be shared or reloaded.
 export const pageLink = (page, parameters = {}) => `#/${page}${query(parameters)}`;
 
+export function address() {
+  const [, path = "overview", text] = location.hash.match(/^#\/([a-z]*)\??(.*)$/) ?? [];
+  return { path, parameters: Object.fromEntries(new URLSearchParams(text)) };
+}
+
 export const apiLink = (path, parameters = {}) => `api/${path}${query(parameters)}`;
 
 // Σ may hold ids too long for a double, which would be shown with other digits.

@@ -1,10 +1,13 @@
 // Routes the address to a page, and keeps that page current.
-import { get, pageLink } from "./api.js";
+import { address, get, pageLink } from "./api.js";
+import { announce, announceStatus } from "./banners.js";
+import { compare } from "./compare.js";
 import { h, update } from "./dom.js";
 import { experiment } from "./experiment.js";
 import { overview } from "./overview.js";
 import { button, heading } from "./parts.js";
-import { compare, session } from "./session.js";
+import { leavePlace, returnTo } from "./place.js";
+import { session } from "./session.js";
 import { sessions } from "./sessions.js";
 
 // The experiment reads every session, so it is asked for less often.
@@ -19,84 +22,79 @@ const typingPause = 150;
 
 const main = document.querySelector("main");
 const live = document.querySelector("#live");
-let shownPage, latest, refreshTimer, typingTimer;
+// One timer serves refreshes and typing, so that neither can overtake the other.
+let shown, latest, timer;
 
-function address() {
-  const [, path, query] = location.hash.match(/^#\/([a-z]*)\??(.*)$/) ?? [];
-  return { path: pages.has(path) ? path : "overview", parameters: Object.fromEntries(new URLSearchParams(query)) };
-}
-
-function announce(id, text) {
-  const banner = document.getElementById(id);
-  banner.hidden = !text;
-  if (banner.textContent !== text) banner.textContent = text;
-}
-
-function present(page, content) {
-  if (page === shownPage) return update(main, h("div", {}, content));
-  main.replaceChildren(...h("div", {}, content).childNodes);
+function present(page, { id, cursor }, content) {
+  const wanted = h("div", {}, content);
+  const isSame = page === shown?.page && id === shown.id;
+  if (isSame) update(main, wanted);
+  else main.replaceChildren(...wanted.childNodes);
+  if (shown && !isSame) main.focus({ preventScroll: true });
+  if (!isSame || cursor !== shown.cursor) scrollTo(0, 0);
   document.title = `${page.title} · stateproxy`;
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === pageLink(page.tab) ? "page" : null;
-  if (shownPage) {
-    main.focus({ preventScroll: true });
-    scrollTo(0, 0);
-  }
-  shownPage = page;
+  shown = { page, id, cursor };
 }
 
-async function show({ isRefresh = false } = {}) {
-  clearTimeout(refreshTimer);
+async function show({ isRefresh = false, place } = {}) {
+  clearTimeout(timer);
   const turn = (latest = Symbol());
   const { path, parameters } = address();
-  const page = pages.get(path);
+  const page = pages.get(path) ?? pages.get("overview");
   try {
     const server = await get("server");
+    announceStatus(server);
     const content = await page.render(parameters, server);
     if (turn !== latest) return;
-    present(page, content);
-    announce("notice", server.notice ?? "");
+    present(page, parameters, content);
     announce("fault", "");
   } catch (error) {
     if (turn !== latest) return;
-    if (!isRefresh) present({ ...page }, heading("This page could not be loaded", "", button("All sessions", pageLink("sessions"))));
+    if (!isRefresh) present({ ...page }, parameters, heading("This page could not be loaded", "", button("All sessions", pageLink("sessions"))));
     announce("fault", isRefresh ? `Not up to date: ${error.message}` : error.message);
   }
-  refreshTimer = setTimeout(refresh, page.seconds * 1000);
+  announce("mistake", "");
+  if (place) returnTo(place);
+  timer = setTimeout(refresh, page.seconds * 1000);
 }
 
 function refresh() {
-  // Rows must not move under the keyboard's focus.
-  const held = document.hidden || live.ariaPressed === "false" || main.querySelector("tbody :focus-visible");
-  if (held) refreshTimer = setTimeout(refresh, 1000);
+  // Rows must not move under the keyboard's focus, nor a half-typed value be replaced.
+  const held = document.hidden || live.ariaPressed === "false" || main.querySelector("tbody :focus-visible, input:invalid:focus");
+  if (held) timer = setTimeout(refresh, 1000);
   else show({ isRefresh: true });
 }
 
-function setParameter(key, value) {
+function setParameters(changes) {
   const { path, parameters } = address();
-  history.replaceState(null, "", pageLink(path, { ...parameters, cursor: undefined, [key]: value }));
+  history.replaceState(history.state, "", pageLink(path, { ...parameters, cursor: undefined, ...changes }));
   show();
 }
 
+// A slider's value is a position among the requests, which its list turns into a step and a try.
+const chosenBy = (input) => (input.type === "range" ? { try: undefined, ...JSON.parse(input.dataset.choices)[input.value - 1] } : { [input.name]: input.value });
+
 main.addEventListener("input", ({ target }) => {
-  clearTimeout(typingTimer);
-  // At its end the slider follows the newest step.
-  const value = target.type === "range" && target.value === target.max ? undefined : target.value;
-  if (target.validity.valid) typingTimer = setTimeout(setParameter, typingPause, target.name, value);
+  clearTimeout(timer);
+  // A page that is on its way would undo this input.
+  latest = undefined;
+  announce("mistake", target.validity.valid ? "" : target.title || target.validationMessage);
+  timer = target.validity.valid ? setTimeout(setParameters, typingPause, chosenBy(target)) : setTimeout(refresh, 1000);
 });
 
 main.addEventListener("click", ({ target, clientX }) => {
   const plot = target.closest("[data-steps]");
   if (!plot) return;
   const { left, width } = plot.getBoundingClientRect();
-  setParameter("step", 1 + Math.round(((clientX - left) / width) * (plot.dataset.steps - 1)));
+  const slider = main.querySelector("[type=range]");
+  slider.value = 1 + Math.round(((clientX - left) / width) * (plot.dataset.steps - 1));
+  setParameters(chosenBy(slider));
 });
 
 live.addEventListener("click", () => {
   live.ariaPressed = String(live.ariaPressed === "false");
 });
 
-addEventListener("hashchange", () => {
-  clearTimeout(typingTimer);
-  show();
-});
-show();
+addEventListener("hashchange", () => show({ place: leavePlace() }));
+show({ place: leavePlace() });

@@ -24,38 +24,47 @@ export function scaleFor(...runs) {
   };
 }
 
+// What is marked on a step: its class, its name in the legend, and how many of it a step has.
+const marks = [
+  ["fold", "Fold", (step) => step.own.filter((call) => call.kind === "fold" && !call.cause).length],
+  ["failed-fold", "Failed fold", (step) => step.own.filter((call) => call.kind === "fold" && call.cause).length],
+  ["failed", "Failed step", (step) => Number(Boolean(step.cause))],
+  ["rewind", "Rewind", (step) => Number(Boolean(step.rewoundFrom))],
+];
+
 export function chart(steps, scale, selected) {
-  const x = (number) => (100 * (number - 1)) / (scale.steps - 1);
+  const x = (position) => (100 * (position - 1)) / (scale.steps - 1);
   const y = (tokens) => 100 - (100 * tokens) / scale.top;
   // A step that was refused has no size, which is not a size of 0.
   const measured = steps.filter(sent);
+  const point = (size) => (step) => `${x(step.position)},${y(size(step))}`;
   const line = (size, kind) => {
-    const points = measured.map((step) => `${x(step.number)},${y(size(step))}`);
+    const points = measured.map(point(size));
     return svg("polyline", { class: `line ${kind}`, points: [points[0], ...points].join(" ") });
   };
-  const gap = [...measured.map((s) => `${x(s.number)},${y(passed(s))}`), ...measured.toReversed().map((s) => `${x(s.number)},${y(sent(s))}`)];
-  const upright = (step, kind) => svg("line", { class: kind, x1: `${x(step.number)}%`, x2: `${x(step.number)}%`, y2: "100%" });
-  const folds = steps.filter((step) => step.own.some((call) => call.kind === "fold"));
-  const summary = `Prompt tokens over ${plural(steps.length, "step")}, with ${plural(folds.length, "fold")}. ` +
-    `The largest prompt sent had ${count(largest(steps, sent))}; pass-through's would have had ${count(largest(steps, passed))}.`;
+  const gap = [...measured.map(point(passed)), ...measured.toReversed().map(point(sent))];
+  const upright = (step, kind) => svg("line", { class: kind, x1: `${x(step.position)}%`, x2: `${x(step.position)}%`, y2: "100%" });
+  const marked = marks.map(([kind, label, times]) => ({ kind, label, at: steps.flatMap((step) => Array(times(step)).fill(step)) })).filter(({ at }) => at.length > 0);
+  const summary = [`Prompt tokens over ${plural(steps.length, "step")}`, ...marked.map(({ label, at }) => plural(at.length, label.toLowerCase()))].join(", ") +
+    `. The largest prompt sent had ${count(largest(steps, sent))}; pass-through's would have had ${count(largest(steps, passed))}.`;
   return h("figure", {},
     h("figcaption", { class: "legend" },
-      h("span", {}, swatch("sent"), "Sent"), h("span", {}, swatch("passed"), "Pass-through"), folds.length > 0 && h("span", {}, swatch("notes"), "Fold")),
+      h("span", {}, swatch("sent"), "Sent"), h("span", {}, swatch("passed"), "Pass-through"), marked.map(({ kind, label }) => h("span", {}, swatch(`mark ${kind}`), label))),
     h("div", { class: "chart" }, svg("svg", { role: "img", "aria-label": summary, "data-steps": selected && scale.steps },
-      axes(scale, x, y),
+      axes(steps, scale, x, y),
       svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, svg("polygon", { class: "gap", points: gap.join(" ") }), line(passed, "passed"), line(sent, "sent")),
-      svg("g", {}, folds.map((step) => upright(step, "fold"))),
-      selected && upright(selected, "cursor"))));
+      selected && upright(selected, "cursor"),
+      svg("g", {}, marked.map(({ kind, at }) => at.map((step) => upright(step, `mark ${kind}`)))))));
 }
 
-function axes(scale, x, y) {
+function axes(steps, scale, x, y) {
   const levels = Array.from({ length: gridLines + 1 }, (_, i) => (i * scale.top) / gridLines);
   const every = roundUp(scale.steps / mostLabels);
-  const numbers = new Set([1, ...Array.from({ length: Math.floor(scale.steps / every) }, (_, i) => (i + 1) * every)]);
+  const labelled = steps.filter((step) => step.position === 1 || (step.number % every === 0 && step.try === 1));
   return svg("g", {},
     levels.map((level) => [
       svg("line", { class: "grid", x2: "100%", y1: `${y(level)}%`, y2: `${y(level)}%` }),
       svg("text", { x: -8, y: `${y(level)}%`, dy: 4, "text-anchor": "end" }, compact(level)),
     ]),
-    [...numbers].map((number) => svg("text", { x: `${x(number)}%`, y: "100%", dy: 18, "text-anchor": "middle" }, count(number))));
+    labelled.map(({ position, number }) => svg("text", { x: `${x(position)}%`, y: "100%", dy: 18, "text-anchor": "middle" }, count(number))));
 }

@@ -16,7 +16,7 @@ export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 // Makes the children of `shown` like those of `wanted`. Nodes stay where they can,
-// so a refresh keeps the focus, the scroll, what was typed and what was opened.
+// so a refresh keeps the focus, the scroll and what was opened.
 export function update(shown, wanted) {
   const children = [...wanted.childNodes];
   children.forEach((child, i) => {
@@ -36,6 +36,6 @@ function updateElement(shown, wanted) {
   for (const { name, value } of wanted.attributes) {
     if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
   }
-  if (shown instanceof HTMLInputElement && shown !== document.activeElement) shown.value = wanted.value;
+  if (shown instanceof HTMLInputElement && shown.value !== wanted.value) shown.value = wanted.value;
   update(shown, wanted);
 }

@@ -16,9 +16,12 @@ const labels = {
 };
 const number = (n) => (Math.abs(n) >= 100 ? count(n) : decimal(n));
 const units = { share: percent, usd: dollars, ms: (n) => `${Math.abs(n) >= 10 ? count(n) : decimal(n)} ms` };
+const [leastLoss, usualLoss, mostLoss] = [0.1, "2", 99];
+const lossRule = `The loss to rule out must be a number of points from ${leastLoss} to ${mostLoss}.`;
 const sessionsIn = ({ arms }) => arms.on.sessions + arms.off.sessions;
 
-export async function experiment({ max_loss: maxLoss = "2", experiment: chosen, since, until }) {
+export async function experiment({ max_loss: asked = usualLoss, experiment: chosen, since, until }) {
+  const maxLoss = asked >= leastLoss && asked <= mostLoss ? asked : usualLoss;
   const question = { max_loss: maxLoss, experiment: chosen, since, until };
   const data = await get("experiment", question);
   const picker = periodPicker("experiment", data.period, { max_loss: maxLoss });
@@ -28,9 +31,11 @@ export async function experiment({ max_loss: maxLoss = "2", experiment: chosen, 
   const [long, ...others] = data.slices;
   return [
     heading("Experiment", about,
-      h("label", {}, "Loss to rule out, in points ", h("input", { type: "number", name: "max_loss", min: 0.1, max: 99, step: "any", required: true, value: maxLoss })),
+      h("label", {}, "Loss to rule out, in points ",
+        h("input", { type: "number", name: "max_loss", min: leastLoss, max: mostLoss, step: "any", required: true, value: maxLoss, title: lossRule })),
       button("JSON", apiLink("experiment", question))),
     picker,
+    maxLoss !== asked && callout("warn", lossRule, [" The address has “", name(asked), `”, so ${usualLoss} is used.`]),
     data.verdict && verdict(data.verdict),
     data.warnings?.map((warning) => callout("warn", "Warning. ", warning)),
     card("Experiments", listings(data, question)),
@@ -69,7 +74,7 @@ function listings({ id: shown, experiments }, question) {
   const routes = ({ settings = {} }) => Object.entries(settings).map(([route, text]) => h("div", {}, name(route), ": ", name(text)));
   return table("Experiments", [
     { title: "Newest first", cell: (listing) => (listing.id === shown ? [name(listing.id), " ", badge("shown")] : link(listing)) },
-    { title: "Settings", cell: routes, kind: "wide" },
+    { title: "Settings", cell: routes },
     { title: "Sessions", cell: (listing) => count(listing.sessions), kind: "number" },
   ], experiments);
 }
@@ -89,7 +94,7 @@ function comparison(slice) {
     { title: "On", cell: mean("on"), kind: "number" },
     { title: "Off", cell: mean("off"), kind: "number" },
     { title: "On less off (95%)", cell: (m) => (m.interval ? range(m.interval, difference(m)) : "–"), kind: "number interval" },
-    { title: "", cell: (m) => m.interval && whisker(m), kind: "wide" },
+    { title: "", cell: (m) => m.interval && whisker(m), kind: "picture" },
     { title: "On is", cell: (m) => badge(m.finding, kindOf(m)) },
   ], slice.metrics);
 }

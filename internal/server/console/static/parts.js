@@ -1,6 +1,6 @@
 // Pieces that several pages use.
 import { h, svg } from "./dom.js";
-import { compact, count, dollars, estimate, percent, plural, range, tone } from "./format.js";
+import { ago, clock, compact, count, dollars, estimate, percent, plural, range, tone } from "./format.js";
 
 // A caller's text is isolated, so that it cannot reorder the words around it.
 export const name = (text) => h("bdi", {}, text || "(none)");
@@ -9,7 +9,12 @@ export const badge = (text, kind = "") => h("span", { class: `badge ${kind}` }, 
 
 export const note = (...text) => h("p", { class: "note" }, text);
 
-export const button = (text, href) => h("a", { class: "button", href, "aria-disabled": href ? undefined : "true" }, text);
+// A button that loses its link can still hold the focus. An id lets Back find it again.
+export const button = (text, href, id) => h("a", { class: "button", id, href, tabindex: !href && -1, "aria-disabled": !href && "true" }, text);
+
+export const choice = (text, href, isChosen) => h("a", { class: "button", href, "aria-current": isChosen && "true" }, text);
+
+export const when = (time) => h("time", { datetime: time, title: clock(time) }, ago(time));
 
 export const heading = (title, about, ...actions) =>
   h("div", { class: "heading" }, h("div", {}, h("h1", {}, title), h("p", { class: "note" }, about)), h("div", { class: "actions" }, actions));
@@ -21,10 +26,10 @@ export const code = (label, text) => h("pre", { tabindex: 0, role: "group", "ari
 export const stat = (label, value, detail, kind = "") =>
   h("div", { class: "stat" }, h("dt", {}, label), h("dd", { class: `value ${kind}` }, value), h("dd", { class: "note" }, detail));
 
-// Each column is {title, cell(row), kind}, where kind is a class: number, or wide to hide it on a phone.
+// Each column is {title, cell(row), kind}, where kind is a class. On a phone each cell shows its title.
 export function table(label, columns, rows) {
   const head = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
-  const body = rows.map((row) => h("tr", {}, columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row)))));
+  const body = rows.map((row) => h("tr", {}, columns.map(({ title, cell, kind }) => h("td", { class: kind, "data-title": title || undefined }, cell(row)))));
   return h("div", { class: "scroll" }, h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)));
 }
 
@@ -46,6 +51,15 @@ export const saved = ({ totals, savings }) =>
     ? h("span", { class: "muted", title: savings.withheld }, "unknown")
     : h("span", { class: tone(savings.share) }, estimate(range(savings.share, percent), totals.estimated));
 
+export function spent({ totals }) {
+  if (!totals.usd) return totals.cost ? "no price" : dollars(0);
+  const { amount = 0, amount_no_cache: uncached = 0 } = totals.usd;
+  return range({ low: Math.min(amount, uncached), high: Math.max(amount, uncached) }, dollars);
+}
+
+// A step from which nothing was cut is not called compacted.
+export const compacted = (totals) => (totals.compacted ?? 0) - (totals.uncut ?? 0);
+
 export function outcomeBadge({ outcome }) {
   if (outcome?.score !== undefined) return badge(`score ${outcome.score}`);
   return outcome && (outcome.success ? badge("success", "good") : badge("failure", "bad"));
@@ -53,11 +67,10 @@ export function outcomeBadge({ outcome }) {
 
 function moneyStat({ totals, savings }) {
   if (savings.withheld) return stat("Money saved, net", "unknown", "The note below says why", "muted");
+  if (!totals.cost && !totals.baseline_cost) return stat("Money saved, net", dollars(0), "Nothing was billed", "muted");
   if (!savings.usd) return stat("Money saved, net", "No price", "Set --prices input=USD to see dollars", "muted");
-  const { amount = 0, amount_no_cache: uncached = 0 } = totals.usd ?? {};
-  const spent = range({ low: Math.min(amount, uncached), high: Math.max(amount, uncached) }, dollars);
   const scope = totals.unpriced ? ", on priced calls only" : "";
-  return stat("Money saved, net", estimate(range(savings.usd, dollars), totals.estimated), `${spent} spent${scope}`, tone(savings.usd));
+  return stat("Money saved, net", estimate(range(savings.usd, dollars), totals.estimated), `${spent({ totals })} spent${scope}`, tone(savings.usd));
 }
 
 export function savingsStats(subject) {
@@ -67,7 +80,7 @@ export function savingsStats(subject) {
     stat("Bill saved, net", saved(subject), savings.share.high < 0 ? "It cost more than pass-through" : "After own calls and lost caching"),
     stat("Tokens saved, net", estimate(compact(savings.tokens), totals.estimated), tokens, savings.tokens < 0 ? "bad" : ""),
     moneyStat(subject),
-    stat("Steps compacted", count(totals.compacted), `of ${count(totals.steps)}; ${plural(totals.calls - totals.steps, "call")} of the proxy's own`));
+    stat("Steps compacted", count(compacted(totals)), `of ${count(totals.steps)}; ${plural(totals.calls - totals.steps, "call")} of the proxy's own`));
 }
 
 // What a reader must know before quoting the figures.

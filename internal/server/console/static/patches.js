@@ -1,9 +1,13 @@
 // Shows patches as diffs. The ledger holds each patch and not each Σ, so the
 // values that a patch replaced come from replaying the ones before it.
 import { h } from "./dom.js";
-import { badge, code, note } from "./parts.js";
+import { count } from "./format.js";
+import { badge, button, card, choice, code, name, note } from "./parts.js";
+import { choiceOf, titleOf } from "./steps.js";
 
-const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+const patchesShown = 20;
+
+export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
 const member = (object, key) => (isObject(object) && Object.hasOwn(object, key) ? object[key] : undefined);
 
 // RFC 7386. The result has no prototype, since a key may be "__proto__".
@@ -19,17 +23,44 @@ function merge(target, patch) {
 
 // Returns Σ by version. Versions form a tree, because conversations fork, and a
 // row may be dated before that of the fold which it builds on.
-export function replay(calls) {
+export function replay({ calls, states: unlogged = {} }) {
   const applied = calls.map((call) => call.change).filter((change) => change?.outcome === "applied");
   const children = Map.groupBy(applied, (change) => change.from);
-  const states = new Map();
+  const states = new Map(Object.entries(unlogged));
   const queue = applied.filter((change) => change.base);
   for (const change of queue) {
+    if (change.base) states.set(change.from ?? "", change.base);
     if (states.has(change.to)) continue;
     states.set(change.to, merge(change.base ?? states.get(change.from), change.patch ?? {}));
     queue.push(...(children.get(change.to) ?? []));
   }
   return states;
+}
+
+// A field is named by an RFC 6901 pointer.
+export const pointerTo = (parent, key) => `${parent}/${key.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+const keysOf = (pointer) => pointer.split("/").slice(1).map((key) => key.replaceAll("~1", "/").replaceAll("~0", "~"));
+
+// The part of a patch that changes one field, or undefined.
+function narrow(patch, [key, ...rest]) {
+  if (key === undefined || !isObject(patch)) return patch;
+  const inner = narrow(member(patch, key), rest);
+  return inner === undefined ? undefined : { [key]: inner };
+}
+
+const changesOf = (steps) => steps.flatMap((step) => [step, ...step.own].filter((call) => call.change).map((call) => ({ step, call, change: call.change })));
+
+// The versions that led to those which some steps were sent, with those themselves.
+function lineage(sent, steps) {
+  const parents = new Map(changesOf(steps).map(({ change }) => [change.to, change.from]));
+  const versions = new Set(sent.map((step) => step.version).filter(Boolean));
+  for (const version of versions) if (parents.get(version)) versions.add(parents.get(version));
+  return versions;
+}
+
+export function unusedFolds(steps) {
+  const used = lineage(steps, steps);
+  return changesOf(steps).filter(({ step, call, change }) => change.to && !used.has(change.to) && call !== step && step.own.some(({ kind }) => kind === "fold"));
 }
 
 function lines(before, patch, prefix = "") {
@@ -57,9 +88,43 @@ function body(change, states) {
   return changed.length ? h("div", { class: "diff" }, changed) : note("Nothing new.");
 }
 
-export function patch({ change }, states, title) {
+function patch(change, states, title, standing) {
   const kind = { applied: "good", rejected: "bad", missing: "warn" }[change.outcome];
   return h("li", { class: "patch" },
-    h("p", {}, title, badge(change.fault ? `${change.outcome}: ${change.fault}` : change.outcome, kind), change.carrier && badge(`by ${change.carrier}`)),
+    h("p", {}, title, badge(change.fault ? `${change.outcome}: ${change.fault}` : change.outcome, kind), change.carrier && badge(`by ${change.carrier}`), standing && badge(standing, "warn")),
     body(change, states));
+}
+
+// Returns a function that says why an applied patch is not in the Σ of the chosen step, where that would surprise.
+function standings({ steps, step: chosen }) {
+  const inState = lineage([chosen], steps);
+  const unused = new Set(unusedFolds(steps).map(({ change }) => change.to));
+  const rewind = steps.findLast((step) => step.rewoundFrom && step.position <= chosen.position);
+  return ({ step, change }) => {
+    if (!change.to || inState.has(change.to)) return undefined;
+    if (step.position < rewind?.position && (chosen.version || step.number >= rewind.number)) return "undone by a rewind";
+    if (unused.has(change.to)) return "not yet in use";
+    return step === chosen ? "made after this Σ was sent" : undefined;
+  };
+}
+
+export function patchLog(view) {
+  const { steps, step, states, here, parameters: { only, field } } = view;
+  const all = changesOf(steps.slice(0, step.position));
+  const rejected = all.filter(({ change }) => change.outcome === "rejected");
+  const ofField = field && all
+    .map((entry) => ({ ...entry, change: { ...entry.change, patch: narrow(entry.change.patch, keysOf(field)) } }))
+    .filter(({ change }) => change.patch !== undefined);
+  const chosen = ofField || (only ? rejected : all);
+  const shown = chosen.slice(-patchesShown).reverse();
+  const earlier = chosen.at(-patchesShown - 1);
+  const standing = standings(view);
+  return card(`Patches up to ${titleOf(step).toLowerCase()}`,
+    h("div", { class: "actions" },
+      choice(`All ${count(all.length)}`, here({ only: undefined, field: undefined }), chosen === all),
+      choice(`Rejected ${count(rejected.length)}`, here({ only: "rejected", field: undefined }), chosen === rejected),
+      earlier && button("Earlier", here(choiceOf(earlier.step)))),
+    h("div", {}, ofField && h("p", { class: "callout", role: "status" }, ofField.length ? "Those that changed " : "None has changed ", h("b", {}, name(keysOf(field).join("."))), ".")),
+    h("ol", { class: "patches", tabindex: shown.length ? 0 : undefined, "aria-label": "Patches, newest first" },
+      shown.map((entry) => patch(entry.change, states, h("strong", {}, h("a", { href: here(choiceOf(entry.step)) }, titleOf(entry.step))), standing(entry)))));
 }

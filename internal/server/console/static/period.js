@@ -1,8 +1,8 @@
 // The choice of days, which the overview and the experiment share.
-import { pageLink } from "./api.js";
+import { address, pageLink } from "./api.js";
 import { h } from "./dom.js";
 import { plural } from "./format.js";
-import { button } from "./parts.js";
+import { choice } from "./parts.js";
 
 const presets = [["All time", undefined], ["Today", "today"], ["7 days", "7d"], ["30 days", "30d"]];
 
@@ -11,7 +11,7 @@ export const isAllTime = ({ since, until }) => !since && !until;
 // `kept` are the page's other parameters.
 export function periodPicker(page, { since, until }, kept = {}) {
   return h("div", { class: "actions", role: "group", "aria-label": "Period" },
-    presets.map(([label, first]) => button(label, pageLink(page, { ...kept, since: first }))),
+    presets.map(([label, first]) => choice(label, pageLink(page, { ...kept, since: first }), !until && first === address().parameters.since)),
     h("label", {}, "From ", h("input", { type: "date", name: "since", value: since ?? "", max: until ?? "9999-12-31" })),
     h("label", {}, "to ", h("input", { type: "date", name: "until", value: until ?? "", min: since, max: "9999-12-31" })),
     h("span", { class: "note" }, "Whole days, in UTC"));

@@ -1,47 +1,43 @@
 import { apiLink, get, pageLink } from "./api.js";
 import { chart, scaleFor } from "./chart.js";
 import { h } from "./dom.js";
-import { ago, count, plural } from "./format.js";
-import { badge, button, card, caveats, code, heading, name, note, outcomeBadge, savingsStats, table } from "./parts.js";
-import { patch, replay } from "./patches.js";
+import { cause, failureBadges } from "./failures.js";
+import { ago, count } from "./format.js";
+import { badge, button, card, caveats, heading, name, note, outcomeBadge, savingsStats, table, when } from "./parts.js";
+import { patchLog, replay } from "./patches.js";
 import { sessionColumns, sessionLink } from "./sessions.js";
-import { stepDetail, stepsOf, stepText } from "./step.js";
+import { stateCard, stateNow } from "./state.js";
+import { stepDetail, stepText } from "./step.js";
+import { choiceOf, stepsOf, titleOf } from "./steps.js";
 
-const patchesShown = 20;
+const failuresShown = 10;
 
 export async function session(parameters, server) {
   const data = await get("session", { id: parameters.id });
-  const steps = stepsOf(data.calls ?? []);
-  const step = steps[parameters.step - 1] ?? steps.at(-1);
+  const steps = stepsOf(data.calls);
+  const asked = steps.find((step) => step.number === Number(parameters.step) && step.try === Number(parameters.try ?? 1));
+  const here = (changes) => pageLink("session", { ...parameters, ...changes });
+  // What the parts of this page share.
+  const view = { data, steps, step: asked ?? steps.at(-1), states: replay(data), parameters, here };
   return [
     heading(name(data.id), describe(data), button("Compare", pageLink("sessions", { pick: data.id })), button("JSON", apiLink("session", { id: data.id }))),
-    savingsStats(data),
-    caveats(data),
-    data.children && subagents(data.children),
-    step && card("Prompt tokens by step", chart(steps, scaleFor(steps), step), stepDetail(step, steps.length), await stepText(data, step, server)),
-    h("div", { class: "columns" }, state(data), patchLog(data, steps.slice(0, step?.number), parameters)),
+    h("div", { class: "stack" }, parameters.step && !asked && noSuchStep(view), savingsStats(data), caveats(data), data.children && subagents(data.children)),
+    view.step && card("Prompt tokens by step", chart(steps, scaleFor(steps), view.step), stepDetail(view), await stepText(data, view.step, server)),
+    h("div", {}, failures(view)),
+    view.step ? h("div", { class: "columns" }, stateCard(view), patchLog(view)) : card("Σ now", stateNow(data, steps)),
   ];
 }
 
-export async function compare({ a, b }) {
-  const both = await Promise.all([a, b].map((id) => get("session", { id })));
-  const runs = both.map((data) => stepsOf(data.calls ?? []));
-  const scale = scaleFor(...runs);
-  return [
-    heading("Compare", "Two sessions, on the same scale."),
-    h("div", { class: "columns aligned" }, both.map((data, i) => h("div", { class: "side" },
-      h("div", {}, h("h2", {}, h("a", { href: pageLink("session", { id: data.id }) }, name(data.id))), note(describe(data))),
-      savingsStats(data),
-      card("Prompt tokens by step", chart(runs[i], scale)),
-      caveats(data),
-      state(data)))),
-  ];
-}
-
-function describe(data) {
+export function describe(data) {
   const labels = ["model", "route", "skill", "mode", "arm"].filter((key) => data[key]);
   const parent = data.parent && [". Subagent of ", sessionLink(data.parent)];
-  return [labels.map((key) => badge([`${key} `, h("b", {}, name(data[key]))])), outcomeBadge(data), ` Active ${ago(data.last)}`, parent];
+  return [labels.map((key) => badge([`${key} `, h("b", {}, name(data[key]))])), outcomeBadge(data), failureBadges(data.totals), ` Active ${ago(data.last)}`, parent];
+}
+
+function noSuchStep({ steps, parameters }) {
+  const highest = steps.reduce((most, step) => Math.max(most, step.number), 0);
+  return h("p", { class: "callout warn", role: "alert" },
+    "This session has no step “", name(parameters.step + (parameters.try ? `, try ${parameters.try}` : "")), `”. Its highest is ${count(highest)}, and the newest is shown.`);
 }
 
 function subagents(children) {
@@ -50,23 +46,13 @@ function subagents(children) {
     table("Subagents", sessionColumns((child) => sessionLink(child.id)), children));
 }
 
-function state(data) {
-  if (data.state_error) return card("Σ now", note(data.state_error));
-  const covers = data.version ? `It covers ${count(data.watermark)} of ${plural(data.exchanges, "exchange")}.` : "No patch has been applied, so this is the initial state.";
-  return card("Σ now", note(covers), code("State", JSON.stringify(data.state, null, 2)));
-}
-
-function patchLog(data, steps, { id, step, only }) {
-  const states = replay(data.calls ?? []);
-  const all = steps.flatMap((s) => [s, ...s.own].filter((call) => call.change).map((call) => ({ call, number: s.number })));
-  const rejected = all.filter(({ call }) => call.change.outcome === "rejected");
-  const chosen = only ? rejected : all;
-  const shown = chosen.slice(-patchesShown).reverse();
-  const earlier = chosen.at(-patchesShown - 1);
-  const here = (changes) => pageLink("session", { id, step, only, ...changes });
-  const filter = (text, value) => h("a", { class: "button", href: here({ only: value }), "aria-current": only === value && "true" }, text);
-  return card(`Patches up to step ${count(steps.length)}`,
-    h("div", { class: "actions" }, filter(`All ${count(all.length)}`), filter(`Rejected ${count(rejected.length)}`, "rejected"), earlier && button("Earlier", here({ step: earlier.number }))),
-    h("ol", { class: "patches", tabindex: shown.length ? 0 : undefined, "aria-label": "Patches, newest first" },
-      shown.map(({ call, number }) => patch(call, states, h("strong", {}, `Step ${count(number)}`)))));
+function failures({ steps, here }) {
+  const all = steps.flatMap((step) => [step, ...step.own].filter((call) => call.cause).map((call) => ({ step, call })));
+  return all.length > 0 && card("Failed calls", table("Failed calls", [
+    { title: "Step", cell: ({ step }) => h("a", { href: here(choiceOf(step)) }, titleOf(step)) },
+    { title: "Call", cell: ({ call }) => call.kind },
+    { title: "Status", cell: ({ call }) => call.status ?? "none" },
+    { title: "Reason", cell: ({ call }) => cause(call.cause) },
+    { title: "When", cell: ({ call }) => when(call.time), kind: "number" },
+  ], all.slice(-failuresShown).reverse()), all.length > failuresShown && note(`The latest ${failuresShown} of ${count(all.length)}. Each step shows its own.`));
 }

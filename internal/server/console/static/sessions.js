@@ -1,21 +1,41 @@
 import { get, pageLink } from "./api.js";
 import { h } from "./dom.js";
-import { ago, clock, compact, count } from "./format.js";
-import { badge, button, card, heading, name, note, outcomeBadge, saved, table } from "./parts.js";
+import { failureBadges, failureWords } from "./failures.js";
+import { clock, compact, count, plural } from "./format.js";
+import { badge, button, card, heading, name, note, outcomeBadge, saved, spent, table, when } from "./parts.js";
+
+const pageSize = 25;
+
+// One request searches only so far. With `all`, further ones go on until the page is full.
+async function find({ q, failure, cursor, all }) {
+  const found = [];
+  let page = { next: cursor };
+  do {
+    page = await get("sessions", { q, failure, cursor: page.next, limit: pageSize - found.length });
+    found.push(...page.sessions);
+  } while (all && page.searched && found.length < pageSize);
+  return { ...page, sessions: found, stoppedShort: page.searched > 0 && found.length < pageSize };
+}
 
 // `pick` is the first of two sessions to compare.
-export async function sessions({ q, cursor, pick }) {
-  const page = await get("sessions", { q, cursor });
-  const here = (changes) => pageLink("sessions", { q, cursor, pick, ...changes });
+export async function sessions(parameters) {
+  const { q, failure, cursor, pick } = parameters;
+  const page = await find(parameters);
+  const here = (changes) => pageLink("sessions", { ...parameters, ...changes });
   const search = h("input", { type: "search", name: "q", value: q ?? "", placeholder: "Session, trace, model, route or skill", "aria-label": "Search sessions" });
-  const empty = q ? "No session, trace, model, route or skill begins with that." : "No session yet. The overview shows how to connect an agent.";
+  const about = failure ? ["Those with ", name(failureWords(failure)), ". The latest failure comes first."] : "The most recently active come first.";
+  const empty = q || failure ? `No session matches${page.stoppedShort ? " so far" : ""}.` : "No session yet. The overview shows how to connect an agent.";
   return [
-    heading("Sessions", q ? "Those that match the search." : "The most recently active come first.", search),
-    h("div", {}, pick && h("p", { class: "callout" }, "Choose a session to compare with ", h("strong", {}, name(pick)), ". ", h("a", { href: here({ pick: undefined }) }, "Cancel"))),
-    card(undefined, page.sessions?.length ? list(page.sessions, pick, here) : note(empty)),
-    (cursor || page.next) && h("div", { class: "actions" },
-      button("First page", cursor && here({ cursor: undefined })),
-      button("Next page", page.next && here({ cursor: page.next }))),
+    heading("Sessions", about, button(failure ? "Show all" : "With failures", here({ failure: failure ? undefined : "any", cursor: undefined })), search),
+    h("div", { class: "stack" },
+      pick && h("p", { class: "callout" }, "Choose a session to compare with ", h("strong", {}, name(pick)), ". ", h("a", { href: here({ pick: undefined }) }, "Cancel")),
+      page.stoppedShort && h("p", { class: "callout warn", role: "status" },
+        `Searched ${plural(page.searched, "session")}, back to ${clock(page.searched_to)}. `, h("a", { href: here({ all: 1 }) }, "Search the older ones too"))),
+    h("div", { class: "actions pager" }, (cursor || (page.next && !page.stoppedShort)) && [
+      button("First page", cursor && here({ cursor: undefined }), "first-page"),
+      button("Next page", page.next && here({ cursor: page.next }), "next-page"),
+    ]),
+    card(undefined, page.sessions.length ? list(page.sessions, pick, here) : note(empty)),
   ];
 }
 
@@ -29,18 +49,20 @@ export const sessionLink = (id) => h("a", { href: pageLink("session", { id }) },
 
 // `depth` is set where the parent stands above in the same list.
 function placeInFamily({ id, parent, depth }) {
-  if (depth) return h("div", { class: depth > 1 ? "subagent deeper" : "subagent" }, sessionLink(id), " ", badge("subagent"));
+  if (depth) return h("span", { class: depth > 1 ? "subagent deeper" : "subagent" }, sessionLink(id), " ", badge("subagent"));
   return [sessionLink(id), parent && note("Subagent of ", sessionLink(parent))];
 }
 
 export function sessionColumns(nameCell) {
   return [
-    { title: "Session", cell: nameCell, kind: "name" },
-    { title: "Model", cell: (s) => name(s.model), kind: "name wide" },
-    { title: "Mode", cell: (s) => [s.mode && badge(s.mode), s.arm && badge(`arm ${s.arm}`), outcomeBadge(s)], kind: "wide" },
+    { title: "Session", cell: (s) => [nameCell(s), " ", failureBadges(s.totals)], kind: "name" },
+    { title: "Route", cell: (s) => name(s.route) },
+    { title: "Model", cell: (s) => name(s.model), kind: "name" },
+    { title: "Mode", cell: (s) => [s.mode && badge(s.mode), s.arm && badge(`arm ${s.arm}`), outcomeBadge(s)] },
     { title: "Steps", cell: (s) => count(s.totals.steps), kind: "number" },
-    { title: "Tokens", cell: (s) => compact(s.savings.sent_tokens), kind: "number wide" },
+    { title: "Tokens", cell: (s) => compact(s.savings.sent_tokens), kind: "number" },
+    { title: "Spent", cell: spent, kind: "number" },
     { title: "Bill saved", cell: saved, kind: "number" },
-    { title: "Active", cell: (s) => h("time", { datetime: s.last, title: clock(s.last) }, ago(s.last)), kind: "number wide" },
+    { title: "Active", cell: (s) => when(s.last), kind: "number" },
   ];
 }

@@ -1,21 +1,35 @@
 // What one step kept and cut.
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { count, estimate, plural, reason } from "./format.js";
-import { badge, bar, code, note, swatch } from "./parts.js";
+import { failureLine } from "./failures.js";
+import { clock, count, estimate, plural, reason } from "./format.js";
+import { badge, bar, button, choice, code, note, swatch } from "./parts.js";
+import { choiceOf, titleOf } from "./steps.js";
 
-// Returns the agent's calls, each with the other rows that were made during or after it.
-export function stepsOf(calls) {
-  const steps = calls.filter((call) => call.kind === "agent").map((call, i) => ({ ...call, number: i + 1, own: [] }));
-  let passed = 0;
-  for (const call of calls) {
-    if (call.kind === "agent") passed++;
-    else steps[Math.max(passed - 1, 0)]?.own.push(call);
-  }
-  return steps;
+function controls({ steps, step, parameters, here }) {
+  const to = (other) => other && here(choiceOf(other));
+  return [
+    h("input", {
+      type: "range", name: "step", min: 1, max: steps.length, value: step.position,
+      "aria-label": "Step", "aria-valuetext": titleOf(step), "data-choices": JSON.stringify(steps.map(choiceOf)),
+    }),
+    h("div", { class: "actions" },
+      button("← Previous", to(steps[step.position - 2]), "previous-step"),
+      button("Next →", to(steps[step.position]), "next-step"),
+      choice("Follow the newest", here({ step: undefined, try: undefined }), !parameters.step)),
+  ];
 }
 
-export function stepDetail(step, total) {
+function handling(step) {
+  if (step.reason) return badge(`Passed through: ${reason(step.reason)}`);
+  if (!step.layout?.cut) return badge("Rewritten, with no exchange cut");
+  if (!step.newlyCut) return badge("compacted", step.cause ? "" : "good");
+  const fold = step.foldStep ? `the fold at step ${step.foldStep.number}` : "a fold";
+  return badge(`The cut: ${plural(step.newlyCut, "exchange")} left the prompt after ${fold}`, "good");
+}
+
+export function stepDetail(view) {
+  const { step, here } = view;
   const { exchanges = 0, cut = 0, ...tokens } = step.layout ?? {};
   const parts = [
     { label: "Tools, system prompt and task", size: tokens.procedure_tokens, kind: "procedure" },
@@ -23,17 +37,18 @@ export function stepDetail(step, total) {
     { label: `${plural(exchanges - cut, "exchange")} kept`, size: tokens.kept_tokens, kind: "sent" },
     { label: `${plural(cut, "exchange")} cut`, size: tokens.cut_tokens, kind: "passed" },
   ];
-  const sizes = `${estimate(count(step.usage?.prompt), step.estimated)} tokens sent, ${count(step.baseline?.prompt)} by pass-through, ${count(step.latency_ms)} ms`;
+  const sizes = step.usage ? `${estimate(count(step.usage.prompt), step.estimated)} tokens sent, ${count(step.baseline?.prompt)} by pass-through` : "no tokens billed";
   return h("div", { class: "step" },
-    h("input", { type: "range", name: "step", min: 1, max: total, value: step.number, "aria-label": "Step" }),
+    controls(view),
     h("p", {},
-      h("strong", {}, `Step ${count(step.number)}`),
-      step.reason ? badge(`Passed through: ${reason(step.reason)}`) : badge("compacted", "good"),
-      (step.failed || step.status >= 400) && badge(step.status >= 400 ? `status ${step.status}` : "failed", "bad"),
+      h("strong", {}, h("a", { href: here(choiceOf(step)), title: "A link to this step" }, titleOf(step))),
+      handling(step),
+      step.rewoundFrom && badge(`Rewind: the agent went back from step ${step.rewoundFrom}`, "warn"),
       step.cold_start && badge("cold start", "warn"),
       step.repeated && badge("repeated action", "warn"),
-      step.own.map((call) => badge(call.failed ? `${call.kind} failed` : call.kind, call.failed ? "bad" : "")),
-      h("span", { class: "note" }, sizes)),
+      step.own.filter((call) => !call.cause).map((call) => badge(call.kind))),
+    note(h("time", { datetime: step.time }, clock(step.time)), ` · ${count(step.latency_ms)} ms · ${sizes}`),
+    [step, ...step.own].filter((call) => call.cause).map(failureLine),
     bar(parts, parts.reduce((sum, { size = 0 }) => sum + size, 0)),
     h("div", { class: "legend" }, parts.map(({ label, size, kind }) => h("span", {}, swatch(kind), label, h("b", {}, estimate(count(size), size))))));
 }
