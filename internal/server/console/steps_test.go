@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -61,7 +62,9 @@ func TestASessionCanBeUnderstood(t *testing.T) {
 		b.equal(howMany("line.rewind"), "1")
 		b.photograph("rewind")
 
-		folded := s.start("session=folded,mode=auto,skill=warehouse", "steady")
+		// Named by a header, two runs of one task share their folds.
+		folded, rerun := s.start("mode=auto,skill=warehouse", "steady"), s.start("mode=auto,skill=warehouse", "steady")
+		folded.agent.Header, rerun.agent.Header = http.Header{"X-Session-Id": {"folded"}}, http.Header{"X-Session-Id": {"rerun"}}
 		folded.until(func(totals baseline.Totals) bool { return totals.Folds > 0 })
 		at := len(received["steady"])
 		b.visit(sessionPage("folded"), fmt.Sprintf("The fold at step %d is not yet in use", at), "This is the initial state")
@@ -74,6 +77,19 @@ func TestASessionCanBeUnderstood(t *testing.T) {
 		b.click("#next-step")
 		b.see(fmt.Sprint("Σ sent at step ", at+2))
 		b.lacks("The cut")
+
+		rerun.try(at + 1)
+		b.visit(sessionPage("rerun"), "reused a stored state", "The cut")
+		b.equal(stateShown, received["steady"][at])
+
+		// An earlier release's rows name no version of Σ.
+		must(t, s.Backend.Append(t.Context(), baseline.Call{
+			ID: "fold", Session: "earlier", Kind: baseline.KindFold, Layout: baseline.Layout{Exchanges: 4, Watermark: 4},
+			Change: &baseline.Change{Outcome: baseline.PatchApplied, To: "v1", Base: []byte(`{}`), Patch: []byte(`{"goal":"old"}`)},
+		}))
+		s.book("earlier", baseline.Call{Layout: baseline.Layout{Exchanges: 5, Cut: 4, Watermark: 4, NotesTokens: 40}})
+		b.visit(sessionPage("earlier"))
+		b.equal(stateShown, `{"goal":"old"}`)
 	})
 }
 
