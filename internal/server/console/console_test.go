@@ -184,8 +184,8 @@ func TestEveryPageIsLegibleInLightAndDarkAndOnAPhone(t *testing.T) {
 	}
 	folded, err := s.Backend.Session(t.Context(), "folded")
 	must(t, err)
-	if marks := b.text(`document.querySelectorAll("line.fold").length`); folded.Totals.Folds == 0 || marks != fmt.Sprint(folded.Totals.Folds) {
-		t.Errorf("%s marks for %d folds", marks, folded.Totals.Folds)
+	if marks, folds := b.text(howMany("line.fold")), folded.Totals.Folds-folded.Totals.FailedFolds; folds == 0 || marks != fmt.Sprint(folds) {
+		t.Errorf("%s marks for %d folds", marks, folds)
 	}
 }
 
@@ -201,7 +201,8 @@ func TestTheDemoOpensOnItsTwoRuns(t *testing.T) {
 	must(t, err)
 	origin, page, _ := strings.Cut(c.URL, "/#/")
 	b := newTab(t, origin)
-	b.open(page, "demo-off", "demo-step", "not a real model's results")
+	b.open(page, "demo-off", "demo-step", "not a real model's results", "was cheaper")
+	b.photograph("demo-compare")
 	b.visit(sessionPage("demo-trouble"), "2 steps failed", "1 fold failed")
 	b.equal(howMany("line.fold")+" > 0", "true")
 	b.photograph("demo-trouble")

@@ -24,13 +24,17 @@ export async function compare({ a, b }) {
   ];
 }
 
+const span = (ends, format) => range({ low: Math.min(...ends), high: Math.max(...ends) }, format);
+
 // Each cost is given twice: with a working prompt cache, and with none.
+const inUnits = ({ totals: { cost } }) => [cost?.units ?? 0, cost?.units_no_cache ?? 0];
+
 function measure(both) {
   if (both.every(({ totals }) => totals.usd && !totals.unpriced)) {
     return { format: dollars, costs: both.map(({ totals: { usd } }) => [usd.amount ?? 0, usd.amount_no_cache ?? 0]) };
   }
   if (both[0].model !== both[1].model || both.some(({ totals }) => totals.usd || totals.other_unpriced)) return undefined;
-  return { format: compact, unit: " input tokens' worth", costs: both.map(({ totals: { cost } }) => [cost?.units ?? 0, cost?.units_no_cache ?? 0]) };
+  return { format: compact, unit: " input tokens' worth", costs: both.map(inUnits) };
 }
 
 function verdict(both) {
@@ -45,7 +49,6 @@ function verdict(both) {
     return { text: [cached, " was cheaper if the provider caches prompts, and ", uncached, " if it does not. Its replies do not show which."] };
   }
   const [less, more] = gaps.some((gap) => gap > 0) ? [0, 1] : [1, 0];
-  const span = (ends, shown) => range({ low: Math.min(...ends), high: Math.max(...ends) }, shown);
   const share = span(gaps.map((gap, end) => Math.abs(gap) / costs[more][end]), percent);
   return {
     cheaper: both[less],
@@ -61,8 +64,9 @@ function unlike(both) {
 // A saving is against the run's own pass-through, so only the cost is coloured here.
 function figures(data, isCheaper) {
   const { totals, savings } = data;
+  const [label, cost] = totals.usd ? ["Spent", spent(data)] : ["Spent, in input tokens", span(inUnits(data), compact)];
   return h("dl", { class: "stats" },
-    stat("Spent", spent(data), isCheaper ? "The cheaper run" : "With the proxy's own calls", isCheaper ? "good" : ""),
+    stat(label, cost, isCheaper ? "The cheaper run" : "With the proxy's own calls", isCheaper ? "good" : ""),
     stat("Tokens used", compact(savings.sent_tokens), `Pass-through ${compact(savings.passthrough_tokens)}`),
     stat("Steps", count(totals.steps), `${count(totals.errors)} failed`),
     stat("Bill saved, net", saved(data).textContent, "Against its own pass-through"));

@@ -16,7 +16,8 @@ function linked(value, link, pointer = "", indent = "") {
 }
 
 function pending(steps) {
-  const waiting = unusedFolds(steps).at(-1);
+  // One that a rewind or another fold has overtaken is not waiting.
+  const waiting = unusedFolds(steps).findLast(({ step }) => !steps.slice(step.position).some((later) => later.rewoundFrom || later.newlyCut));
   return waiting && h("p", { class: "callout warn" }, `The fold at ${titleOf(waiting.step).toLowerCase()} is not yet in use: no request has been sent its Σ.`);
 }
 
