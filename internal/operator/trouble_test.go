@@ -50,7 +50,7 @@ func TestSearchFindsAnyPartNewestFirst(t *testing.T) {
 }
 
 func TestASearchThatStopsSaysWhereAndGoesOn(t *testing.T) {
-	const stored = 4100
+	const stored = 3100
 	calls := make([]baseline.Call, stored)
 	for i := range calls {
 		calls[i] = baseline.Call{ID: "1", Session: fmt.Sprintf("job %d.", i), Time: noon.Add(-time.Duration(i) * time.Second)}
@@ -59,9 +59,9 @@ func TestASearchThatStopsSaysWhereAndGoesOn(t *testing.T) {
 		assert.NilError(t, s.Ledger.Append(t.Context(), calls...))
 		first, err := s.List(t.Context(), baseline.Query{Contains: "099."})
 		assert.NilError(t, err)
-		assert.DeepEqual(t, idsOf(first), []string{"job 1099.", "job 2099.", "job 3099."})
+		assert.DeepEqual(t, idsOf(first), []string{"job 1099.", "job 2099."})
 		assert.Assert(t, first.SearchedTo.Equal(calls[first.Searched-1].Time) && first.Next != "", "%+v", first)
-		for _, text := range []string{"099.", "00.", "20", "b 40", "absent"} {
+		for _, text := range []string{"099.", "00.", "20", "b 30", "absent"} {
 			var want []string
 			for _, call := range calls {
 				if strings.Contains(call.Session, text) {

@@ -141,12 +141,12 @@ func TestSessionsAreFoundComparedAndReturnedTo(t *testing.T) {
 func TestASearchSaysHowFarItWentAndGoesOn(t *testing.T) {
 	onStores(t, failing, nil, func(t *testing.T, s site, b *tab) {
 		s.book("the-needle", baseline.Call{})
-		calls := make([]baseline.Call, 4000)
+		calls := make([]baseline.Call, 2500)
 		for i := range calls {
 			calls[i] = baseline.Call{ID: "row", Session: fmt.Sprint(i), Time: time.Now(), Kind: baseline.KindEdit}
 		}
 		must(t, s.Backend.Append(t.Context(), calls...))
-		b.open("sessions?q=needle", "Searched 4,000 sessions, back to", "No session matches so far")
+		b.open("sessions?q=needle", "Searched 2,500 sessions, back to", "No session matches so far")
 		b.click(`a[href$="all=1"]`)
 		b.equal(cells("Sessions", 1), "the-needle")
 		b.lacks("Searched")

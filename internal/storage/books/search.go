@@ -13,7 +13,7 @@ import (
 // bound one page's work: the entries that it reads, and the summaries that it
 // reads in vain, which are those of entries that hold no text.
 const (
-	maxSearched = 4000
+	maxSearched = 2500
 	maxMisses   = 200
 	firstBatch  = 200
 )
