@@ -171,3 +171,14 @@ func TestReplayPrintsTheSameJSONOnEveryRun(t *testing.T) {
 		assert.Equal(t, runReplay(t, run, "--json"), first)
 	}
 }
+
+func TestStepNeedsNoFoldInALogWithoutTools(t *testing.T) {
+	var calls []deskCall
+	for i := range 12 {
+		calls = append(calls, deskCall{"get_order", fmt.Sprint(i), strings.Repeat(fmt.Sprint(" scan ", i), 300)})
+	}
+	for protocol := range deskProtocols {
+		got := replayJSON(t, deskRun(t, protocol, "", calls...), "--recommend=false").Pooled.Policies
+		assert.Check(t, got["step"].Folds == 0 && got["step"].Tokens.Prompt < got["off"].Tokens.Prompt, "%s: %+v", protocol, got["step"])
+	}
+}

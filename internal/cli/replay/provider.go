@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -132,6 +133,10 @@ func (p *provider) recordedReply(request *wire.Request) (reply [][]byte, output 
 		patches = wire.Patches{Calls: []string{patch}}
 	}
 	request.Protocol.Restore(reply, patches, p.run.whole.PatchParameter())
+	// In a log without tools, a reply may have only calls, and so no text that could end in the patch.
+	if slices.EqualFunc(reply, p.run.reply(p.call), func(sent []byte, m compactor.Message) bool { return bytes.Equal(sent, m.Raw) }) {
+		reply = slices.Insert(reply, 0, request.Protocol.Message(compactor.Assistant, contract.WithPatch(patch)))
+	}
 	return reply, output + tokenize.Count(contract.WithPatch(patch))
 }
 
