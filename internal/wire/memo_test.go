@@ -27,7 +27,7 @@ func newTalks(sessions, exchanges int) []talk {
 			body = fmt.Appendf(body, `,{"role":"assistant","tool_calls":[{"id":"call_%012d%012d","function":{"name":"read_file"}}]},`+
 				`{"role":"tool","tool_call_id":"call_%012[1]d%012[2]d"}`, i, n)
 		}
-		talks[i].body = append(body, "]}"...)
+		talks[i].body = fmt.Append(body, "]}")
 	}
 	return talks
 }
