@@ -53,6 +53,8 @@ func takeTurns(t *testing.T, memo *wire.Memo, talks []talk) float64 {
 
 func liveHeap() float64 {
 	var stats runtime.MemStats
+	// What earlier tests left in pools and behind weak pointers takes two collections to go.
+	runtime.GC()
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	return float64(stats.HeapAlloc)
