@@ -12,7 +12,7 @@ type Account struct {
 	// Debt is the part of earlier folds that their cuts have not yet paid back,
 	// and is negative once they have saved more. No fold is due while there is
 	// any, so a run that stops at any point has cost at most one fold more than
-	// pass-through.
+	// pass-through, apart from folds that failed.
 	Debt float64 `json:"debt,omitzero"`
 	// Passthrough is what the run would have cost so far without folds.
 	Passthrough float64 `json:"passthrough,omitzero"`

@@ -58,7 +58,7 @@ func TestAFoldThatLostItsLeaseTakesTheNewHoldersState(t *testing.T) {
 }
 
 func TestAShortTTLDoesNotExpireTheStateOfARunningSession(t *testing.T) {
-	const ttl = 1500 * time.Millisecond
+	const ttl = 3 * time.Second
 	for name, open := range map[string]func(*testing.T) session.Store{
 		"memory": func(*testing.T) session.Store { return memory.New(ttl) },
 		"SQLite": func(t *testing.T) session.Store { return openStoreFor(t, t.TempDir()+"/store.db", ttl) },

@@ -47,13 +47,14 @@ func pastTheWindow(t *testing.T, protocol testagent.Protocol) (*rig, *agent) {
 func TestRetriesOfAHopelessFoldAreToldToCompactAndBuyNothing(t *testing.T) {
 	onEachProtocol(t, func(t *testing.T, protocol testagent.Protocol) {
 		r, a := pastTheWindow(t, protocol)
+		_, other := r.replica()
 		r.use(patchesBadly)
 		equal(t, "status", a.ask().status, http.StatusServiceUnavailable)
 		wantLengthError(t, protocol, a.ask(), http.StatusBadRequest)
 		equal(t, "calls of two folds", r.ownCalls(), 6)
 
 		// Another replica, a further message and a compaction that drops the start all meet the same hold.
-		_, a.url = r.replica()
+		a.url = other
 		a.turns[10] = append(a.turns[10], object{"role": "user", "content": "Go on."})
 		a.turns = append(a.turns[:1], a.turns[2:]...)
 		got := a.ask()

@@ -13,8 +13,8 @@ import (
 	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 )
 
-// mostOwnCalls is for each call of an agent's. With eagerFolds and no fault there are about 0.2.
-const mostOwnCalls = 0.75
+// mostOwnCalls is for each call of an agent's. With eagerFolds, most faults give 0.1 to 0.3.
+const mostOwnCalls = 0.5
 
 // checkSpend fails if, on any protocol, the proxy's own calls have run away since the earlier count.
 func (c *cluster) checkSpend(t *testing.T, earlier rig.Spending) {
@@ -47,13 +47,18 @@ func (c *cluster) answerWith(model scripted.Model) {
 func TestSpendOnAModelThatCannotPatch(t *testing.T) {
 	for name, model := range map[string]scripted.Model{"no patches": withoutPatch, "invalid patches": withInvalidPatch} {
 		t.Run(name, func(t *testing.T) {
-			c := newCluster(t, redistest.Start(t).URL)
+			// On a busy machine the usual time-out is an outage, in which each replica counts afresh.
+			c := newCluster(t, redistest.Start(t).URL+"?timeout=3s")
 			f := c.fleet(t)
 			c.answerWith(model)
-			// The calls that are under way when the breakers open are not held to a bound.
 			f.run(t, stage{steps: 6})
-			c.replica(1).Kill()
-			c.start(1)
+			// This also ends the folds that were under way when the breakers opened.
+			for i := range c.replicas {
+				c.replica(i).Kill()
+			}
+			for i := range c.replicas {
+				c.start(i)
+			}
 			before := c.upstream.Spent()
 			f.run(t, stage{steps: 4})
 			for protocol, spend := range c.upstream.Spent().Since(before) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stateproxy/stateproxy/internal/step/upstream"
 	"github.com/stateproxy/stateproxy/session"
 )
 
@@ -19,6 +20,7 @@ const (
 // breaker stops the calls that requests can do without, once they have been
 // futile for several sessions with no success in between.
 type breaker struct {
+	// Sessions are digests, as this record outlives their deletion.
 	Sessions []string `json:"sessions,omitempty"`
 	// Opened is in Unix milliseconds, and 0 while it is closed.
 	Opened int64 `json:"opened,omitzero"`
@@ -31,13 +33,14 @@ func (f *folding) breakerKey() session.Key {
 	return session.Key("breaker:" + session.Sum(in.History.Tenant, f.job.Book.Common.Route, in.Model, in.FoldModel, in.Skill.Name, in.Skill.Version, string(f.kind)).String())
 }
 
-// admitted reports whether the job may call the model. It asks the store once.
+// admitted reports whether the job may begin another piece, or another form.
 func (f *folding) admitted(ctx context.Context) bool {
-	if f.job.Urgency == Needed || f.report.Calls > 0 || f.job.Input.Skill.Derived() {
+	if f.job.Urgency == Needed || f.onTrial || f.job.Input.Skill.Derived() {
 		return true
 	}
 	b := recorded[breaker](f.runner.Tracker.Get(ctx, f.breakerKey())[0])
-	return b.Opened == 0 || f.claimTrial(ctx, b)
+	f.onTrial = b.Opened != 0 && f.claimTrial(ctx, b)
+	return b.Opened == 0 || f.onTrial
 }
 
 // claimTrial takes a lease that is left to expire, and so times the trials of all replicas.
@@ -47,28 +50,44 @@ func (f *folding) claimTrial(ctx context.Context, b breaker) bool {
 	return f.runner.Tracker.Lease(ctx, session.Key("trial:"+trials.String()), rand.Text(), interval)
 }
 
-// tellBreaker takes in the job's outcome. Two replicas may overwrite each
-// other's count, which only makes the breaker open a little later.
+// after is the breaker once a job of that session has succeeded or been futile.
+func (b breaker) after(f *folding, succeeded bool) breaker {
+	id := session.Sum(f.job.Rules.Session).String()
+	switch {
+	case succeeded:
+		return breaker{}
+	// A request that continues no checkpoint has no budget to hold it back, so it counts each time.
+	case b.Opened != 0 || f.job.Input.Extends && slices.Contains(b.Sessions, id):
+		return b
+	}
+	b.Sessions = append(b.Sessions, id)
+	if len(b.Sessions) >= sessionsToOpen {
+		b.Opened = time.Now().UnixMilli()
+	}
+	return b
+}
+
+// tellBreaker takes in the job's outcome.
 func (f *folding) tellBreaker(ctx context.Context, err error) {
 	if f.report.Calls == 0 || err != nil && !futile(err) {
 		return
 	}
-	key := f.breakerKey()
-	b := recorded[breaker](f.runner.Tracker.Get(ctx, key)[0])
-	log := f.runner.Log.With("route", f.job.Book.Common.Route, "model", f.job.Input.Model, "calls", f.kind)
+	var was, is breaker
+	f.runner.Tracker.Update(ctx, f.breakerKey(), func(old *session.Checkpoint) []byte {
+		was = recorded[breaker](old)
+		is = was.after(f, err == nil)
+		if len(is.Sessions) == len(was.Sessions) {
+			return nil
+		}
+		return encoded(is)
+	})
+	details := []any{"route", f.job.Book.Common.Route, "model", f.job.Input.Model, "calls", f.kind}
 	switch {
-	case err == nil && len(b.Sessions) > 0:
-		if b.Opened != 0 {
-			log.Info("the model writes valid patches again, so the proxy's own calls resume")
-		}
-		f.record(ctx, key, breaker{})
-	case err != nil && b.Opened == 0 && !slices.Contains(b.Sessions, f.job.Rules.Session):
-		b.Sessions = append(b.Sessions, f.job.Rules.Session)
-		if len(b.Sessions) >= sessionsToOpen {
-			b.Opened = time.Now().UnixMilli()
-			f.claimTrial(ctx, b)
-			log.Warn("the proxy's own calls failed for several sessions in a row; until a trial succeeds, it makes only those that a request needs", "error", err)
-		}
-		f.record(ctx, key, b)
+	case was.Opened == 0 && is.Opened != 0:
+		f.claimTrial(ctx, is) // so that the first one waits too
+		f.runner.Log.Warn("the proxy's own calls failed for several sessions in a row; until a trial succeeds, it makes only those that a request needs",
+			append(details, "error", upstream.WithoutURL(err))...)
+	case was.Opened != 0 && is.Opened == 0:
+		f.runner.Log.Info("the model writes valid patches again, so the proxy's own calls resume", details...)
 	}
 }

@@ -32,6 +32,8 @@ type folding struct {
 	kind baseline.Kind
 	// advanced is set once the job has stored a piece or a part.
 	advanced bool
+	// onTrial is set where an open breaker has let this job through.
+	onTrial bool
 }
 
 func (f *folding) shown() []byte { return f.state.Or(f.job.Input.Skill.Initial) }

@@ -2,7 +2,6 @@ package fold
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"time"
 
@@ -98,8 +97,7 @@ func (f *folding) askFlat(ctx context.Context, held *lease, end, budget int) err
 			return err
 		}
 		mark.Done++
-		stored, _ := json.Marshal(mark) // numbers and strings always encode
-		if err := f.keep(ctx, held, key, f.foldRecord(end, &f.state, stored)); err != nil {
+		if err := f.keep(ctx, held, key, f.foldRecord(end, &f.state, encoded(mark))); err != nil {
 			return err
 		}
 	}

@@ -83,7 +83,7 @@ func (f *folding) runAwaited(ctx context.Context) error {
 	}
 	err = f.runGuarded(ctx)
 	if err == nil && past.Failures > 0 {
-		f.record(ctx, key, setback{})
+		f.runner.Tracker.Replace(ctx, key, session.Checkpoint{})
 	}
 	if err == nil || errors.Is(err, errWithheld) || errors.Is(err, errLeaseLost) || ctx.Err() != nil {
 		return err
@@ -92,18 +92,17 @@ func (f *folding) runAwaited(ctx context.Context) error {
 		past = setback{}
 	}
 	now := past.after(err)
-	f.record(ctx, key, now)
+	f.runner.Tracker.Replace(ctx, key, session.Checkpoint{Progress: encoded(now)})
 	return &Failure{Cause: err, Wait: now.wait(), Hopeless: now.hopeless()}
 }
 
-// record stores a count under key. It belongs to no session's history.
-func (f *folding) record(ctx context.Context, key session.Key, count any) {
+func encoded[Count setback | breaker | bookmark](count Count) []byte {
 	stored, _ := json.Marshal(count) // numbers and strings always encode
-	f.runner.Tracker.Replace(ctx, key, session.Checkpoint{Progress: stored})
+	return stored
 }
 
 // recorded starts the count afresh where there is none, or it cannot be read.
-func recorded[Count any](record *session.Checkpoint) (count Count) {
+func recorded[Count setback | breaker | bookmark](record *session.Checkpoint) (count Count) {
 	if record != nil {
 		_ = json.Unmarshal(record.Progress, &count)
 	}

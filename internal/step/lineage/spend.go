@@ -15,19 +15,31 @@ func (s *Store) Spent(ctx context.Context, key session.Key) float64 {
 
 // Spend adds to a sum that all replicas share.
 func (s *Store) Spend(ctx context.Context, key session.Key, amount float64) {
+	s.Update(ctx, key, func(old *session.Checkpoint) []byte {
+		return strconv.AppendFloat(nil, amountIn(old)+amount, 'g', -1, 64)
+	})
+}
+
+// Update changes the Progress of a record that all replicas write, and loses no
+// other's change. change may be called again, and returns nil to write nothing.
+func (s *Store) Update(ctx context.Context, key session.Key, change func(old *session.Checkpoint) []byte) {
 	// Every round has a winner, so this is far more than the writers that can meet.
 	const rounds = 1000
+	refused := int64(-1)
 	for range rounds {
 		old := cmp.Or(s.Get(ctx, key)[0], &session.Checkpoint{})
-		sum := strconv.AppendFloat(nil, amountIn(old)+amount, 'g', -1, 64)
-		if !s.Put(ctx, session.Write{Key: key, Checkpoint: &session.Checkpoint{Revision: old.Revision, Progress: sum}})[0] {
+		record := session.Checkpoint{Revision: old.Revision, Progress: change(old)}
+		switch {
+		case record.Progress == nil:
+			return
+		case old.Revision == refused:
+			// Nobody else has written: around an outage, the revision is the other store's.
+			s.Replace(ctx, key, record)
+			return
+		case !s.Put(ctx, session.Write{Key: key, Checkpoint: &record})[0]:
 			return
 		}
-		// During an outage, the revision is one that the stand-in does not know.
-		if s.Down() {
-			s.Replace(ctx, key, session.Checkpoint{Progress: sum})
-			return
-		}
+		refused = old.Revision
 	}
 }
 
