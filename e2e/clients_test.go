@@ -64,6 +64,8 @@ type sandbox struct {
 	home  string
 	env   []string
 	stdin string
+	// mayFail is set where the client is meant to meet an error, and only its output counts.
+	mayFail bool
 }
 
 func newSandbox(t *testing.T, e *episode) *sandbox {
@@ -91,7 +93,7 @@ func (s *sandbox) run(program string, arguments ...string) string {
 	cmd := exec.CommandContext(ctx, program, arguments...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.WaitDelay = s.folder, s.env, strings.NewReader(s.stdin), 5*time.Second
 	output, err := cmd.CombinedOutput()
-	if err != nil {
+	if err != nil && (!s.mayFail || ctx.Err() != nil) {
 		s.t.Fatalf("%s: %v\n%s\nrefusals: %v", filepath.Base(program), err, tail(string(output)), s.upstream.Refusals())
 	}
 	return string(output)

@@ -18,7 +18,8 @@ func nearsLimit(ctx context.Context, s *scene) *wire.Problem {
 	growth := min(bytesOf(r, r.Len()), bytesOf(r, r.Len()-1))
 	switch size := int64(len(s.plain.Bytes())); {
 	case size+max(maxBody/10, growth) > maxBody && firstToNear(ctx, s):
-		return wire.ContextTooLong("The request has %d bytes, and one above %d (--max-body) cannot be read. Compact the conversation.", size, maxBody)
+		// At "request body is too large", Qwen Code judges its summary by its own history, and not by the cut prompt's usage.
+		return wire.ContextTooLong("The request body is too large to add to: it has %d bytes, and --max-body is %d. Compact the conversation.", size, maxBody)
 	case len(r.Messages) > wire.MaxMessages*9/10 && firstToNear(ctx, s):
 		return wire.ContextTooLong("The request has %d messages, and one above %d cannot be read. Compact the conversation.", len(r.Messages), wire.MaxMessages)
 	}

@@ -47,7 +47,9 @@ func TestAHistoryThatNearsMaxBodyIsToldToCompactWhileItCan(t *testing.T) {
 				r := newRig(t, proxy.Config{MaxBody: smallMaxBody, Route: proxy.Route{Mode: proxy.ModeStep}}, scripted.Options{})
 				a := r.agent("a")
 				a.protocol, a.padding = protocol, padding
-				wantLengthError(t, protocol, a.untilRefused(), http.StatusBadRequest)
+				got := a.untilRefused()
+				wantLengthError(t, protocol, got, http.StatusBadRequest)
+				contains(t, "the words for Qwen Code", got.raw, "request body is too large")
 				if len(a.sent) < smallMaxBody*3/4 {
 					t.Fatalf("refused at %d bytes", len(a.sent))
 				}
