@@ -12,10 +12,10 @@ import (
 
 // refreshAge is how old a record may grow before the Σ in it is copied into a
 // new one, so that it does not expire under a session that is still running.
-func (t *Tracker) refreshAge() time.Duration {
+func refreshAge(store session.Store) time.Duration {
 	const usual = 30 * time.Minute
-	if store, says := t.primary.(interface{ TTL() time.Duration }); says {
-		return min(usual, store.TTL()/10)
+	if expiring, says := store.(interface{ TTL() time.Duration }); says {
+		return min(usual, expiring.TTL()/10)
 	}
 	return usual
 }
@@ -35,7 +35,7 @@ func (t *Tracker) Commit(ctx context.Context, c *Conversation, found *Found, rep
 	head.Lineage.Environment, head.Lineage.Crossed = c.Chain.Environment(c.Chain.Len()), found.HasCrossed()
 	keys, plain := c.name(head, found, replies)
 	key, tailKeys := keys[0], c.noteTail(head, found, replies)
-	if head.StateAt = state.Key; state.JSON != nil && (state.Key == "" || state.Key == key || time.Since(time.Unix(state.Written, 0)) > t.refreshAge()) {
+	if head.StateAt = state.Key; state.JSON != nil && (state.Key == "" || state.Key == key || time.Since(time.Unix(state.Written, 0)) > refreshAge(t.primary)) {
 		c.Hold(head, state)
 	}
 

@@ -81,7 +81,7 @@ func (t *Tracker) keep(ctx context.Context, tenant, id string, owner *session.Ch
 	mark := ownerMark(tenant, id)
 	record := &session.Checkpoint{Session: id, Covers: mark}
 	if owner != nil {
-		if owner.Covers == mark && time.Since(time.Unix(owner.Written, 0)) > t.refreshAge() {
+		if owner.Covers == mark && time.Since(time.Unix(owner.Written, 0)) > refreshAge(t.primary) {
 			record.Revision = owner.Revision
 			t.Put(ctx, session.Write{Key: ownerKey(id), Checkpoint: record})
 		}
