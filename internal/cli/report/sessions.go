@@ -22,7 +22,7 @@ func Sessions(w io.Writer, list operator.List) error {
 	rows := [][]string{{"SESSION", "LAST ACTIVE", "MODEL", "MODE", "ARM", "STEPS", "TOKENS", "PASS-THROUGH", "SAVED", "OUTCOME"}}
 	for _, s := range list.Sessions {
 		rows = append(rows, []string{
-			indented(s), clock(s.Last), cmp.Or(s.Model, "-"), cmp.Or(s.Mode, "-"), cmp.Or(s.Arm, "-"), count(s.Totals.Steps),
+			indented(s), clock(s.Last), cmp.Or(s.Model, "-"), cmp.Or(s.Mode, "-"), cmp.Or(s.Arm, "-"), stepsWithFailures(&s.Totals),
 			count(s.Savings.SentTokens), count(s.Savings.PassthroughTokens), savedShare(s.Savings), cmp.Or(outcome(s.Outcome), "-"),
 		})
 	}
@@ -31,6 +31,13 @@ func Sessions(w io.Writer, list operator.List) error {
 	}
 	_, err := fmt.Fprintln(w, "There are more; --limit 0 lists all.")
 	return err
+}
+
+func stepsWithFailures(t *baseline.Totals) string {
+	if t.Errors == 0 {
+		return count(t.Steps)
+	}
+	return fmt.Sprintf("%s (%s failed)", count(t.Steps), count(t.Errors))
 }
 
 // indented marks a subagent's session, and names its parent unless that stands above it.
