@@ -22,7 +22,7 @@ var noon = time.Date(2026, 12, 10, 12, 0, 0, 0, time.UTC).In(time.FixedZone("", 
 
 func TestDaysAsPeopleTypeThem(t *testing.T) {
 	for typed, want := range map[string]string{
-		"2026-12-01": "2026-12-01", " 2026-1-2 ": "2026-01-02", "Today": "2026-12-10", "yesterday": "2026-12-09",
+		"2026-12-01": "2026-12-01", "\t2026-1-2\t": "2026-01-02", "Today": "2026-12-10", "yesterday": "2026-12-09",
 		"1d": "2026-12-10", "7d": "2026-12-04", "2w": "2026-11-27", "": "",
 	} {
 		period, err := ParsePeriod(typed, typed, noon)

@@ -89,7 +89,7 @@ func contains(t *testing.T, path string, got, want gjson.Result) {
 }
 
 func isSearchable(t *testing.T, backend Backend) {
-	for text, want := range map[string]string{"OB ": "job 2,job 1,", "illin": "job 2,", "92f": "job 1,", "absent": ""} {
+	for text, want := range map[string]string{"OB": "job 2,job 1,", "illin": "job 2,", "92f": "job 1,", "absent": ""} {
 		page, err := backend.Sessions(t.Context(), baseline.Query{Contains: text})
 		must(t, err)
 		got := ""

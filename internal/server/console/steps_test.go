@@ -94,7 +94,7 @@ func TestASessionCanBeUnderstood(t *testing.T) {
 }
 
 func TestSessionsAreFoundComparedAndReturnedTo(t *testing.T) {
-	onStores(t, failing, nil, func(t *testing.T, s site, b *tab) {
+	onStores(t, failing, nil, func(_ *testing.T, s site, b *tab) {
 		s.book("nightly-invoice-sync-4711", baseline.Call{Model: "anthropic/claude-sonnet-4", InputUSD: 1, Cost: certain(4e6), BaselineCost: certain(40e6)})
 		s.book("my-invoice", baseline.Call{Model: "gpt-4o", InputUSD: 1, Cost: certain(1e6), BaselineCost: certain(1e6), Status: 429})
 		s.book("unpriced", baseline.Call{Model: "local", Cost: certain(1)})
