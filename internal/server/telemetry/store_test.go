@@ -17,7 +17,7 @@ import (
 func TestAStoreThatReadsButCannotWriteIsCounted(t *testing.T) {
 	telemetry, err := Start(t.Context(), slog.New(slog.DiscardHandler), nil)
 	assert.NilError(t, err)
-	defer telemetry.Stop(t.Context())
+	defer func() { assert.Check(t, telemetry.Stop(t.Context())) }()
 	server := redistest.Start(t)
 	backend, err := storage.Open(server.URL+"?timeout=30s", 0)
 	assert.NilError(t, err)
