@@ -64,7 +64,7 @@ func (c *cluster) outages() int {
 	return strings.Count(c.replica(0).Log()+c.replica(1).Log(), "the store answers again")
 }
 
-// fleet is the sessions, in both modes and both APIs, streamed and not.
+// fleet is the sessions, in both modes and every protocol, streamed and not.
 type fleet struct {
 	*cluster
 	agents []*rig.Agent

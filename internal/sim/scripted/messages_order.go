@@ -35,6 +35,7 @@ func (t turn) onlyResults() bool {
 }
 
 // continuesThread reports whether the provider holds the earlier messages.
+// This one keeps no threads, so its model then sees only the new messages.
 func (r *Request) continuesThread() bool { return r.params["thread"].Get("type").Str == "continue" }
 
 func roleOrder(r *Request) *Refusal {

@@ -10,7 +10,7 @@ import (
 
 // Refusal is a request that a real provider would not have served.
 type Refusal struct {
-	// Rule is a name such as call-without-result, as listed in docs/testing.md.
+	// Rule is a name such as call-without-result.
 	Rule    string
 	Message string
 	Purpose string
