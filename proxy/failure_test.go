@@ -1,14 +1,21 @@
 package proxy_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stateproxy/stateproxy/baseline"
 	"github.com/stateproxy/stateproxy/internal/sim/scripted"
+	"github.com/stateproxy/stateproxy/internal/testkit/testagent"
 	"github.com/stateproxy/stateproxy/proxy"
 )
 
@@ -71,5 +78,63 @@ func TestAFoldThatComesToNothingIsCountedAsFailed(t *testing.T) {
 		equal(t, "cause", r.ledger(baseline.KindFold)[0].Failure(), c.want)
 		equal(t, "every fold failed", totals.FailedFolds == totals.Folds, c.want != "")
 		equal(t, "failures", totals.Failures["fold:"+c.want], totals.FailedFolds)
+	}
+}
+
+func TestEachFailureOfAStepIsNamed(t *testing.T) {
+	untrusted := httptest.NewUnstartedServer(nil)
+	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+	untrusted.StartTLS()
+	t.Cleanup(untrusted.Close)
+	noSuchHost := func(_ context.Context, network, address string) (net.Conn, error) {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: &net.DNSError{Name: address, IsNotFound: true}}
+	}
+	for cause, c := range map[string]struct {
+		status  int
+		prepare func(*rig)
+	}{
+		"unknown-host":    {502, func(r *rig) { r.config.Transport = &http.Transport{DialContext: noSuchHost} }},
+		"bad-certificate": {502, func(r *rig) { r.config.Upstream = untrusted.URL + "/v1" }},
+		"timeout": {502, func(r *rig) {
+			r.config.Transport = &http.Transport{ResponseHeaderTimeout: time.Millisecond}
+			r.use(func(q *scripted.Request) scripted.Reply {
+				<-r.t.Context().Done()
+				return act(q)
+			})
+		}},
+		"fold-failed": {503, func(r *rig) { r.use(foldsWith(`{"facts":7}`)) }},
+		"no-answer": {502, func(r *rig) {
+			r.use(func(q *scripted.Request) scripted.Reply {
+				if !q.IsFold() && q.Notes() != "" {
+					return scripted.AskRecall("zebra")
+				}
+				return diligent(q)
+			})
+		}},
+		"action-refused": {422, func(r *rig) {
+			r.config.Skill = "careful"
+			r.config.Skills = loadSkill(r.t, map[string]string{
+				"schema.json": `{"type":"object"}`, "state.yaml": "guards:\n  - tool: look\n    if: 'true'\n    reason: It is dark.\n",
+			})
+		}},
+	} {
+		for _, protocol := range testagent.Protocols {
+			t.Run(fmt.Sprint(cause, ",", protocol), func(t *testing.T) {
+				t.Parallel()
+				r := newRig(t, proxy.Config{Route: proxy.Route{ContextWindow: 8000}}, scripted.Options{})
+				c.prepare(r)
+				a := r.agent("a")
+				a.protocol, a.padding = protocol, 900
+				_, a.url = r.replica()
+				got := a.ask()
+				for ; got.whole && len(a.turns) < 20; got = a.ask() {
+					a.accept(got)
+					r.flush()
+				}
+				equal(t, "status", got.status, c.status)
+				rows := r.ledger(baseline.KindAgent)
+				equal(t, "cause", rows[len(rows)-1].Failure(), cause)
+			})
+		}
 	}
 }
