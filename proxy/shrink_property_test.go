@@ -116,9 +116,12 @@ func readsAndRuns(q *scripted.Request) scripted.Reply {
 }
 
 // checkRestores demands that the results which a prompt shows say all that the agent's did.
-func (o *outputs) checkRestores(t *testing.T, prompt, sent []byte) {
+// pinned is the number of texts that precede the cut.
+func (o *outputs) checkRestores(t *testing.T, prompt, sent []byte, pinned int) {
 	shown, originals := resultTexts(prompt), resultTexts(sent)
-	originals, model := originals[len(originals)-len(shown):], reader{t: t}
+	cut := len(originals) - len(shown)
+	pinned = min(pinned, len(shown))
+	originals, model := slices.Delete(originals, pinned, pinned+cut), reader{t: t}
 	for i, text := range shown {
 		if restored := model.restore(text); restored != originals[i] && restored != o.content[originals[i]] {
 			t.Fatalf("the result\n%s\nis shown as\n%s\nwhich reads as\n%s", originals[i], text, restored)
@@ -147,7 +150,7 @@ func TestShrunkPromptsSayAllAndOnlyGrowBetweenFolds(t *testing.T) {
 			for step := range 45 {
 				a.receive(o.result)
 				prompt := r.last()
-				o.checkRestores(t, prompt.Body, a.sent)
+				o.checkRestores(t, prompt.Body, a.sent, 0)
 				if previous != nil && prompt.FirstShown() == previous.FirstShown() {
 					equal(t, "the prompt begins with the last", startsWith(prompt, previous), true)
 				}
@@ -171,5 +174,46 @@ func TestShrunkPromptsSayAllAndOnlyGrowBetweenFolds(t *testing.T) {
 				equal(t, "a fold reads the cache", fold.Usage.Cached*10 > fold.Usage.Prompt*7, true)
 			}
 		})
+	}
+}
+
+func TestShrunkPromptsSayAllInStepAndWithPins(t *testing.T) {
+	for name, route := range map[string]proxy.Route{
+		"step":       {Mode: proxy.ModeStep},
+		"step, pins": {Mode: proxy.ModeStep, Keep: new(1), Pin: 2},
+		"auto, pins": {FoldAfter: 2000, Pin: 2},
+	} {
+		for seed, protocol := range testagent.Protocols {
+			t.Run(fmt.Sprint(name, ",", protocol), func(t *testing.T) {
+				t.Parallel()
+				route := route
+				route.Shrink = true
+				r := newRig(t, proxy.Config{Route: route}, cachingUpstream)
+				r.use(readsAndRuns)
+				a, o := r.agent("a"), newOutputs(uint64(seed))
+				if a.protocol = protocol; protocol == testagent.Messages {
+					a.extra["model"] = boundClaude
+				}
+				pinned, shrunkAfterCut := 0, false
+				for step := range 45 {
+					a.receive(o.result)
+					if step <= route.Pin {
+						pinned = len(resultTexts(a.sent))
+					}
+					prompt, rows := r.last(), r.ledger(baseline.KindAgent)
+					o.checkRestores(t, prompt.Body, a.sent, pinned)
+					shrunkAfterCut = shrunkAfterCut || rows[len(rows)-1].Layout.Cut > 0 && bytes.Contains(prompt.Body, []byte("for an original"))
+					if step%9 == 8 {
+						twin := a.fork("a", step)
+						_, twin.url = r.replica()
+						twin.ask()
+						equal(t, "another replica's prompt", string(r.last().Body), string(prompt.Body))
+						r.flush()
+					}
+				}
+				r.noRefusals()
+				equal(t, "a prompt was both cut and shrunk", shrunkAfterCut, true)
+			})
+		}
 	}
 }
