@@ -10,6 +10,8 @@ import (
 type exposure struct {
 	// compacted and hindered count sessions in arm on. A hindered one was due to be compacted and never was.
 	compacted, hindered int64
+	// uncut counts those of compacted that were only rewritten, as by shrinking, and never due for a cut.
+	uncut int64
 	// hindrances counts the hindered sessions by their steps' reasons.
 	hindrances map[string]int64
 	// paused counts sessions of either arm, which are left out.
@@ -24,20 +26,41 @@ var ordinaryReasons = []string{"short", "fold-would-not-pay", "fold-running", "s
 func metPause(s *Session) bool { return s.Paused || s.Totals.Passthrough["paused"] > 0 }
 
 func (e *exposure) count(s *Session) {
+	if s.Arm != ArmOn {
+		return
+	}
+	if s.Totals.Compacted > s.Totals.Uncut {
+		e.compacted++
+		return
+	}
+	reasons := hindrancesOf(s)
+	for _, reason := range reasons {
+		e.hindrances[reason]++
+	}
 	switch {
-	case s.Arm != ArmOn:
+	case len(reasons) > 0:
+		e.hindered++
 	case s.Totals.Compacted > 0:
 		e.compacted++
-	case s.Long || s.Totals.Folds > 0:
-		hindered := false
-		for reason := range s.Totals.Passthrough {
-			if !slices.Contains(ordinaryReasons, reason) {
-				e.hindrances[reason]++
-				hindered = true
-			}
-		}
-		e.hindered += one(hindered)
+		e.uncut++
 	}
+}
+
+// hindrancesOf lists what kept a session from its first cut, if that was due.
+func hindrancesOf(s *Session) (reasons []string) {
+	if !s.Long && s.Totals.Folds == 0 {
+		return nil
+	}
+	for reason := range s.Totals.Passthrough {
+		if !slices.Contains(ordinaryReasons, reason) {
+			reasons = append(reasons, reason)
+		}
+	}
+	// A step with a shortened result has no reason, whatever became of its folds.
+	if reasons == nil && s.Totals.Compacted > 0 && s.Totals.FailedFolds > 0 {
+		return []string{"fold-failed"}
+	}
+	return reasons
 }
 
 func (e *exposure) commonestHindrance() (commonest string) {

@@ -110,7 +110,7 @@ func (j judge) lostSuccess() *Verdict {
 }
 
 func (j judge) notCompacted() *Verdict {
-	due := j.compacted + j.hindered
+	due := j.compacted - j.uncut + j.hindered
 	switch {
 	case float64(j.hindered) > maxBlindShare*float64(due):
 		return undecided(obstacleNotCompacted, "Of %d sessions in arm on that were due to be compacted, %d never were (most often: %s), "+

@@ -35,13 +35,14 @@ func costing(units float64) func(*Call) {
 	return func(c *Call) { c.Cost = Cost{units, units} }
 }
 func paused(c *Call) { c.Paused = true }
+func shrunk(c *Call) { c.Long, c.Layout.Cut = false, 0 }
 func short(c *Call)  { c.Long, c.Reason = false, "short" }
 
 func gather(batches ...batch) *census {
 	c := &census{experiments: map[string]*comparison{}}
 	for _, b := range batches {
 		for i := range b.n {
-			step := Call{Kind: KindAgent, Arm: b.arm, Long: true, Cost: Cost{100, 100}, Time: time.Unix(c.sessions, 0)}
+			step := Call{Kind: KindAgent, Arm: b.arm, Long: true, Layout: Layout{Cut: 1}, Cost: Cost{100, 100}, Time: time.Unix(c.sessions, 0)}
 			for _, edit := range b.edits {
 				edit(&step)
 			}
@@ -81,6 +82,8 @@ func TestVerdictNamesItsObstacle(t *testing.T) {
 		"every fold fails":   {[]batch{on(2000, 1600, 0, failed), good[1]}, wait, "not-compacted", "fold-failed"},
 		"most folds fail":    {[]batch{on(1500, 1200, 0, failed), on(500, 400, 0), good[1]}, wait, "not-compacted", "1500 never"},
 		"a few folds fail":   {[]batch{on(50, 40, 0, failed), good[0], good[1]}, pass, "", "ruled out"},
+		"only shrunk":        {[]batch{on(2000, 1600, 0, shrunk), off(2000, 1600, 0, short)}, pass, "", "ruled out"},
+		"shrunk, or failing": {[]batch{on(1950, 1560, 0, shrunk), on(50, 40, 0, failed), good[1]}, wait, "not-compacted", "50 never"},
 		"exempt requests":    {[]batch{on(2000, 1600, 0, passed("subscription")), good[0], good[1]}, wait, "not-compacted", "subscription"},
 		"all short":          {[]batch{on(2000, 1600, 0, short), off(2000, 1600, 0, short)}, wait, "not-compacted", "--fold-after"},
 		"all paused":         {[]batch{on(2000, 1600, 0, paused), off(2000, 1600, 0, paused)}, wait, "not-compacted", "pause"},

@@ -81,3 +81,48 @@ func TestRefusedFoldsWithholdAPass(t *testing.T) {
 		t.Errorf("got %+v, %v", e.Verdict, err)
 	}
 }
+
+// Each route rewrites a prompt from which nothing is cut, which must not pass for working folds.
+func TestRewritingDoesNotHideRefusedFolds(t *testing.T) {
+	for name, c := range map[string]struct {
+		route  proxy.Route
+		action string
+	}{
+		"shrunk":            {proxy.Route{Shrink: true}, "passthrough; reason=fold-failed"},
+		"shrunk, no recall": {proxy.Route{Shrink: true, NoRecall: true}, "passthrough; reason=fold-failed"},
+		"shortened":         {proxy.Route{MaxObservation: 500}, "compacted"},
+		"step":              {proxy.Route{Mode: proxy.ModeStep}, "passthrough; reason=fold-failed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			books := memory.New(time.Hour)
+			c.route.FoldAfter, c.route.AB = 2000, new(50)
+			r := newRig(t, proxy.Config{Route: c.route, Store: books, Ledger: books}, cachingUpstream)
+			r.use(func(q *scripted.Request) scripted.Reply {
+				if q.IsFold() {
+					return scripted.Reply{Status: 429}
+				}
+				return act(q)
+			})
+			for i := range 4 {
+				a := r.agent(fmt.Sprint("a", i))
+				a.header.Set("X-Stateproxy-Session", fmt.Sprint("job-", i))
+				result := func() string { return strings.ReplaceAll(spacedJSON, "1", fmt.Sprint(len(a.turns))) }
+				a.receive(result)
+				a.receive(result)
+				if a.action == "passthrough; reason=ab-off" {
+					continue
+				}
+				equal(t, "before any fold", a.action, "compacted")
+				for range 20 {
+					a.receive(result)
+				}
+				equal(t, "after a failed fold", a.action, c.action)
+			}
+			e, err := baseline.Compare(t.Context(), books, baseline.Question{MaxLoss: 50})
+			if err != nil || e.Verdict.Obstacle != "not-compacted" || !strings.Contains(e.Verdict.Reason, "fold-failed") {
+				t.Errorf("got %+v, %v", e.Verdict, err)
+			}
+		})
+	}
+}

@@ -210,3 +210,14 @@ func TestShadowComparesAShrunkPromptBeforeAnyCut(t *testing.T) {
 	equal(t, "error", err, nil)
 	equal(t, "points", report.Agreement.Points, 1)
 }
+
+func TestShrinkingDoesNotHideThatAHistoryIsNotRecognised(t *testing.T) {
+	r := newRig(t, proxy.Config{Route: proxy.Route{Shrink: true, FoldAfter: 2000}}, cachingUpstream)
+	a := r.agent("a")
+	for step := range 8 {
+		a.turns[0] = []object{{"role": "user", "content": fmt.Sprint("It is minute ", step)}}
+		a.receive(spaced)
+	}
+	contains(t, "the prompt", string(r.last().Body), "[[repeat")
+	equal(t, "action", a.action, "passthrough; reason=history-not-recognised")
+}

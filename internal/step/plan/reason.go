@@ -101,11 +101,11 @@ func Explain(in *Input, a Attempt) Reason {
 	return ReasonNotWorthIt
 }
 
-// HidesNothing reports whether the model is shown all of the history.
-func (p Plan) HidesNothing() bool { return p.Hidden.Cut == 0 && len(p.Hidden.Shortened) == 0 }
+// HidesNothing reports whether the model is shown all of the history. Shrinking hides none of it.
+func (p Plan) HidesNothing() bool { return p.Hidden.Cut == 0 && len(p.Edit.Shortened) == 0 }
 
-// explainUncut is for a request that was added to, and lost nothing. One that
-// asks for a patch counts as compacted, unless folds are failing as well.
+// explainUncut is for a request that was rewritten, and lost nothing. One that
+// asks for a patch or is shrunk counts as compacted, unless something keeps it from being cut.
 func explainUncut(in *Input, a Attempt) Reason {
 	switch {
 	case a.Tried.Reduced != nil && a.Tried.Reduced.Outcome == baseline.PatchRejected:
@@ -116,8 +116,14 @@ func explainUncut(in *Input, a Attempt) Reason {
 		return ReasonFoldFailed
 	case a.Plan.Inline:
 		return ""
+	case a.Plan.Edit.Shrunk == nil:
+		return ReasonNotesOnly
+	case !a.At.Progress.mayFold(in, a.Plan):
+		return ReasonFoldFailed
+	case !in.Extends && droppable(in, a.Plan.Limits) >= a.Plan.Limits.FoldAfter:
+		return ReasonNewHistory
 	}
-	return ReasonNotesOnly
+	return ""
 }
 
 // Detail is Words, with how far a short history is from its first fold.
