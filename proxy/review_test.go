@@ -153,6 +153,16 @@ func TestInlinePatchesCutNoLargeHistoryAgainstAnEmptyState(t *testing.T) {
 	})
 }
 
+func TestLayeredInstructionsDoNotMakeAnEmptyStateAcceptable(t *testing.T) {
+	for _, skill := range []string{"code-output-hygiene", "general+code-output-hygiene"} {
+		r := newRig(t, proxy.Config{Route: proxy.Route{Mode: proxy.ModeStep, Keep: new(1), Skill: skill}}, scripted.Options{})
+		r.use(func(q *scripted.Request) scripted.Reply { return q.WithPatch(act(q), "{}") })
+		a := r.agent("a")
+		a.padding = 1100
+		a.run(8) // each step checks that no fact was lost
+	}
+}
+
 func TestAFoldTellsOnlyOfWhatApplies(t *testing.T) {
 	for _, plain := range []bool{false, true} {
 		foldings(t, func(t *testing.T, r *rig, a *agent) {
@@ -191,4 +201,34 @@ func TestGoldenWholePrompts(t *testing.T) {
 	golden.Assert(t, fold[len(fold)-1].Text+"\n", "prompts/auto-first-fold.txt")
 	golden.Assert(t, auto.last().Notes()+"\n", "prompts/auto-notes.txt")
 	golden.Assert(t, step.last().Notes()+"\n", "prompts/step-notes.txt")
+}
+
+func TestATaskStateThatIsTrulyEmptyStandsAtTheWindow(t *testing.T) {
+	for _, skill := range []string{"warehouse", "general"} {
+		foldings(t, func(t *testing.T, r *rig, a *agent) {
+			r.config.Skill, r.config.ContextWindow = skill, 8000
+			_, a.url = r.replica()
+			r.use(foldsWith(`{}`))
+			a.throughFolds(1)
+			equal(t, "first exchange shown, while there is room", r.last().FirstShown(), 1)
+			got := a.ask()
+			for ; got.whole && len(a.turns) < 32; got = a.ask() {
+				a.accept(got)
+				r.flush()
+			}
+			equal(t, skill+" goes on", got.whole, skill == "warehouse")
+			equal(t, "doubtful folds", r.doubtful() > 0, skill == "warehouse")
+		})
+	}
+}
+
+func TestATaskStateMayBecomeEmpty(t *testing.T) {
+	foldings(t, func(t *testing.T, r *rig, a *agent) {
+		r.config.Skill = "warehouse"
+		_, a.url = r.replica()
+		r.use(foldsWith(`{"shelves":{"shelf_1":"item_1"}}`, `{"shelves":{"shelf_1":null}}`))
+		a.throughFolds(2)
+		equal(t, "state", r.last().State(), `{"shelves":{}}`)
+		equal(t, "challenges", len(r.seen(scripted.PurposeRepair)), 1)
+	})
 }

@@ -110,6 +110,10 @@ func (l *Library) Get(name string) (*Skill, error) {
 	return base.layered(base.Name, layers), nil
 }
 
+// General reports whether the state is general memory, which always has a goal.
+// A task's own state can be empty and true, as for a warehouse with no stock.
+func (s *Skill) General() bool { return s.general }
+
 // layered returns s with the layers' instructions after its own. name is what
 // the caller called s, if anything.
 func (s *Skill) layered(name string, layers []*Skill) *Skill {

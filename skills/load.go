@@ -25,8 +25,9 @@ func load(folder skillfile.Folder, depth int) (*Skill, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.general = s.Name == defaultSkill
 	if source.Schema == nil {
-		if s.Name == defaultSkill {
+		if s.general {
 			return nil, source.SkillError("name", "other skills are layered on the one named general, so it needs a %s", skillfile.SchemaFile)
 		}
 		return s, nil

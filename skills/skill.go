@@ -32,6 +32,8 @@ type Skill struct {
 	Initial []byte
 
 	body string
+	// general is set on the skill of that name, and stays when others are layered on it.
+	general bool
 	// schema is nil if the skill is instructions only.
 	schema *contract.Schema
 	// stateGuide follows the body: the schema and an example.

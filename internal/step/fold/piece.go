@@ -40,7 +40,7 @@ func (f *folding) underLease(ctx context.Context, through int, work func(*lease)
 	if !f.admitted(ctx) {
 		return errWithheld
 	}
-	f.review = &review{start: f.shown()}
+	f.review = f.newReview()
 	if err := work(held); err != nil {
 		return err
 	}

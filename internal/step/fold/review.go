@@ -9,6 +9,8 @@ import (
 type review struct {
 	// start is Σ before the piece, which may take several calls.
 	start []byte
+	// mayBeEmpty makes an empty Σ a doubt that can stand, like the others.
+	mayBeEmpty bool
 	// pruning is set once the model has been asked to delete.
 	pruning    bool
 	challenged bool
@@ -16,13 +18,22 @@ type review struct {
 	stood string
 }
 
+// newReview lets a task's own Σ be empty. A model that notes nothing looks the same,
+// so that takes a Σ that was accepted before, or a request that has no other way on.
+func (f *folding) newReview() *review {
+	believed := f.state.Watermark > 0 || f.job.Urgency == Needed
+	return &review{start: f.shown(), mayBeEmpty: believed && !f.job.Input.Skill.General()}
+}
+
 // judge decides on a patch that turns before into after. last is set for the
 // part that moves the watermark: an earlier one may well have nothing to add.
 func (r *review) judge(before, after []byte, last bool) *contract.Rejection {
 	var fault string
 	switch {
-	case patch.IsEmpty(after) && (last || !patch.IsEmpty(before)):
+	case !r.mayBeEmpty && patch.IsEmpty(after) && (last || !patch.IsEmpty(before)):
 		return contract.Doubt(contract.FaultEmpty)
+	case patch.IsEmpty(after) && !patch.IsEmpty(before):
+		fault = contract.FaultLoss
 	case last && patch.Same(r.start, after):
 		fault = contract.FaultUnchanged
 	case !r.pruning && (patch.DeletesMost(before, after) || patch.DeletesMost(r.start, after)):

@@ -45,8 +45,7 @@ const smallHistory = 1000
 // as it was if they are not, with the entry for the audit trail.
 func (r Rules) Apply(ctx context.Context, state lineage.State, patches []string, through int, carrier string) (lineage.State, *baseline.Change) {
 	return r.ApplyIf(ctx, state, patches, through, carrier, func(after []byte) *contract.Rejection {
-		// A task's own schema can be empty and true, as for a warehouse with no stock. General memory always has a goal.
-		if r.Skill.Name == "general" && carrier != ByRuntime && IsEmpty(after) && r.Request.Tokens(0, through) > smallHistory {
+		if r.Skill.General() && carrier != ByRuntime && IsEmpty(after) && r.Request.Tokens(0, through) > smallHistory {
 			return contract.Doubt(contract.FaultEmpty)
 		}
 		return nil
