@@ -100,10 +100,16 @@ func withoutMarks(object []byte, c *compactor.Content) []byte {
 	return rawjson.Delete(object, cacheControl, "prompt_cache_breakpoint")
 }
 
-func firstMark(message []byte) []byte {
+// markDepth is how far below a message a cache mark can be: in a document's part, in a result.
+const markDepth = 3
+
+func firstMark(message []byte, depth int) []byte {
+	if depth == 0 {
+		return rawjson.Get(message, cacheControl)
+	}
 	for _, list := range []string{"content", "tool_calls"} {
 		for part := range rawjson.Elements(rawjson.Get(message, list)) {
-			if mark := firstMark(part); mark != nil {
+			if mark := firstMark(part, depth-1); mark != nil {
 				return mark
 			}
 		}
@@ -141,6 +147,9 @@ func AttachContent(message []byte, textType string, attached [][]byte) []byte {
 
 // ReplaceContent puts texts in place of all of content's text.
 func ReplaceContent(content []byte, texts ...string) []byte {
+	if len(texts) == 0 {
+		return content
+	}
 	if !rawjson.IsArray(content) {
 		return rawjson.Quote(texts[0])
 	}

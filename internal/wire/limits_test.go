@@ -3,12 +3,15 @@ package wire_test
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"gotest.tools/v3/assert"
 
 	"github.com/stateproxy/stateproxy/internal/wire"
+	"github.com/stateproxy/stateproxy/internal/wire/messages"
 	"github.com/stateproxy/stateproxy/internal/wire/protocols"
 )
 
@@ -85,4 +88,20 @@ func TestCallsThatAreItemsOfTheirOwnHaveTheSameLimit(t *testing.T) {
 	}
 	assert.NilError(t, parse(wire.MaxEntries))
 	assert.ErrorContains(t, parse(wire.MaxEntries+1), "more than 4096 calls")
+}
+
+func TestShorteningManyResultsCopiesTheirMessageOnlyAFewTimes(t *testing.T) {
+	const results = 500
+	result := `{"type":"tool_result","tool_use_id":"t","content":"` + strings.Repeat("long ", 200) + `"}`
+	body := []byte(`{"messages":[{"role":"user","content":` + listOf(result, results) + `}]}`)
+	r, err := wire.Parse(messages.Protocol{}, body, nil, "")
+	assert.NilError(t, err)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	shortened := r.Shorten(r.Messages[0], slices.Repeat([]string{"short", ""}, results/2))
+	runtime.ReadMemStats(&after)
+	assert.Equal(t, strings.Count(string(shortened), `"short"`), results/2)
+	assert.Equal(t, strings.Count(string(shortened), result), results/2)
+	copies := (after.TotalAlloc - before.TotalAlloc) / uint64(len(body))
+	assert.Assert(t, copies < 20, "it allocated %d times the body", copies)
 }

@@ -101,6 +101,20 @@ func (r *Request) join(messages [][]byte, more ...[]byte) [][]byte {
 	return append(messages, more...)
 }
 
+// Shorten gives a message the texts of its entry in Edit.Shortened.
+func (r *Request) Shorten(m compactor.Message, shortened []string) []byte {
+	if shortened == nil {
+		return m.Raw
+	}
+	texts := map[int][]string{}
+	for part, text := range shortened {
+		if text != "" {
+			texts[part] = []string{text}
+		}
+	}
+	return r.Protocol.ReplaceTexts(m.Raw, texts)
+}
+
 func (r *Request) rewriteHistory(e Edit) [][]byte {
 	var out [][]byte
 	noteAt, kept := -1, e.Kept
@@ -121,14 +135,11 @@ func (r *Request) rewriteHistory(e Edit) [][]byte {
 				}
 				kept = kept[1:]
 			}
-			raw := m.Raw
-			for part, text := range e.Shortened[start+i] {
-				if text != "" {
-					raw = r.Protocol.ReplaceText(raw, part, text)
-				}
-			}
+			var raw []byte
 			if e.Shrunk != nil && e.Shrunk[start+i].Raw != nil {
 				raw = e.Shrunk[start+i].Raw
+			} else {
+				raw = r.Shorten(m, e.Shortened[start+i])
 			}
 			if unsign && m.Role == compactor.Assistant {
 				if raw = r.Protocol.Unsign(raw); raw == nil {
@@ -186,7 +197,7 @@ func (r *Request) procedureMark(e Edit) []byte {
 		if i >= history && m.CacheMarks > 0 && mark == nil {
 			// Marks must not go from a shorter life to a longer, so the new one
 			// copies the first that follows it.
-			mark = firstMark(m.Raw)
+			mark = firstMark(m.Raw, markDepth)
 		}
 	}
 	if r.CacheMark != "" {

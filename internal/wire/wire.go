@@ -61,9 +61,9 @@ type Editor interface {
 	AppendText(message []byte, text string, mark []byte) []byte
 	// Attach adds another message's Attachments to a user message.
 	Attach(message []byte, parts [][]byte) []byte
-	// ReplaceText replaces the text of one of the message's Parts, and keeps its images.
-	// Several texts replace its Passages, one each.
-	ReplaceText(message []byte, part int, texts ...string) []byte
+	// ReplaceTexts replaces the text of some of the message's Parts, by index, and keeps
+	// their images. Several texts for a part replace its Passages, one each.
+	ReplaceTexts(message []byte, texts map[int][]string) []byte
 	// Restore puts patches back into the messages of one exchange.
 	Restore(exchange [][]byte, patches Patches, parameter string)
 	// Unsign removes signed reasoning from an assistant message, and returns

@@ -68,7 +68,7 @@ func (p player) masked() (bill, error) {
 	return p.direct(func(n int) ([]byte, error) {
 		for ; len(results) > maskKeeps && results[maskKeeps].message < p.whole.End(n); results = results[1:] {
 			m := &shown.whole.Messages[results[0].message]
-			m.Raw = p.whole.Protocol.ReplaceText(m.Raw, results[0].part, maskText)
+			m.Raw = p.whole.Protocol.ReplaceTexts(m.Raw, map[int][]string{results[0].part: {maskText}})
 		}
 		return shown.request(n), nil
 	})

@@ -121,13 +121,8 @@ func observationsEnd(r *wire.Request) int {
 }
 
 func (e *encoder) encode(p Prompt, m compactor.Message, from source) entry {
-	protocol, raw := p.Request.Protocol, m.Raw
-	for part, text := range from.shortened {
-		if text != "" {
-			raw = protocol.ReplaceText(raw, part, text)
-		}
-	}
-	content, changed := protocol.Read(raw), false
+	protocol, raw := p.Request.Protocol, p.Request.Shorten(m, from.shortened)
+	content, changed := protocol.Read(raw), map[int][]string{}
 	done := entry{source: from, calls: fileCalls(content, from.observes), bytes: e.last().bytes, hinted: e.last().hinted}
 	for n, part := range content.Parts() {
 		isResult := part.Role == compactor.Tool || part.Role == compactor.User && from.observes
@@ -146,11 +141,12 @@ func (e *encoder) encode(p Prompt, m compactor.Message, from source) entry {
 			}
 		}
 		if shown := strings.Join(texts, "\n"); shown != part.Text {
-			raw, changed = protocol.ReplaceText(raw, n, texts...), true
+			changed[n] = texts
 			done.spared += tokenize.Count(part.Text) - tokenize.Count(shown)
 		}
 	}
-	if changed {
+	if len(changed) > 0 {
+		raw = protocol.ReplaceTexts(raw, changed)
 		// A copy, or the cache could hold on to the request's buffer.
 		done.shrunk = compactor.Message{Raw: slices.Clone(raw), Summary: compactor.Summarize(protocol.Read(raw))}
 	}

@@ -142,9 +142,9 @@ func (Protocol) Attach(message []byte, parts [][]byte) []byte {
 	return wire.AttachContent(message, "text", parts)
 }
 
-// ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(message []byte, _ int, texts ...string) []byte {
-	return rawjson.Set(message, "content", wire.ReplaceContent(rawjson.Get(message, "content"), texts...))
+// ReplaceTexts implements wire.Protocol.
+func (Protocol) ReplaceTexts(message []byte, texts map[int][]string) []byte {
+	return rawjson.Set(message, "content", wire.ReplaceContent(rawjson.Get(message, "content"), texts[0]...))
 }
 
 // Restore implements wire.Protocol.

@@ -37,20 +37,18 @@ func mapBlocks(message []byte, kind string, change func(n int, block []byte) []b
 	}))
 }
 
-// ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(message []byte, part int, texts ...string) []byte {
-	replace := func(holder []byte) []byte {
-		return rawjson.Set(holder, "content", wire.ReplaceContent(rawjson.Get(holder, "content"), texts...))
+// ReplaceTexts implements wire.Protocol.
+func (Protocol) ReplaceTexts(message []byte, texts map[int][]string) []byte {
+	replace := func(part int, holder []byte) []byte {
+		if texts[part] == nil {
+			return holder
+		}
+		return rawjson.Set(holder, "content", wire.ReplaceContent(rawjson.Get(holder, "content"), texts[part]...))
 	}
 	if !hasBlock(message, "tool_result") {
-		return replace(message)
+		return replace(0, message)
 	}
-	return mapBlocks(message, "tool_result", func(n int, block []byte) []byte {
-		if n != part {
-			return block
-		}
-		return replace(block)
-	})
+	return mapBlocks(message, "tool_result", replace)
 }
 
 // Restore implements wire.Protocol.

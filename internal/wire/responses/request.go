@@ -187,8 +187,8 @@ func (Protocol) Attach(message []byte, parts [][]byte) []byte {
 	return wire.AttachContent(message, "input_text", parts)
 }
 
-// ReplaceText implements wire.Protocol.
-func (Protocol) ReplaceText(item []byte, _ int, texts ...string) []byte {
+// ReplaceTexts implements wire.Protocol.
+func (Protocol) ReplaceTexts(item []byte, texts map[int][]string) []byte {
 	field := "content"
 	switch itemType(item) {
 	case "message":
@@ -197,7 +197,7 @@ func (Protocol) ReplaceText(item []byte, _ int, texts ...string) []byte {
 	default:
 		field = "output"
 	}
-	return rawjson.Set(item, field, wire.ReplaceContent(rawjson.Get(item, field), texts...))
+	return rawjson.Set(item, field, wire.ReplaceContent(rawjson.Get(item, field), texts[0]...))
 }
 
 // Restore implements wire.Protocol.
