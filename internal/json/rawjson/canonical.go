@@ -12,20 +12,16 @@ import (
 // Canonical appends a form of a valid value that is the same however it was
 // serialised: key order, white space, escapes, and 1.0 for 1.
 func Canonical(dst, value []byte) []byte {
-	return appendCanonical(slices.Grow(dst, len(value)+len(value)/64+16), value)
+	return outlineOf(value).appendCanonical(slices.Grow(dst, len(value)+len(value)/64+16), 0, len(value))
 }
 
 // appendCanonical writes each byte once, however deep it lies.
-func appendCanonical(dst, value []byte) []byte {
-	switch {
+func (o outline) appendCanonical(dst []byte, start, end int) []byte {
+	switch value := o.text[start:end]; {
 	case IsObject(value):
-		return appendSorted(dst, value)
+		return o.appendSorted(dst, start, end)
 	case IsArray(value):
-		dst = append(dst, '[')
-		for element := range Elements(value) {
-			dst = append(appendCanonical(dst, element), ',')
-		}
-		return append(dst, ']')
+		return o.appendElements(dst, start, end)
 	case IsString(value):
 		// The only errors are lone surrogates and invalid UTF-8, which become U+FFFD.
 		text := Escaped(value)
@@ -39,7 +35,7 @@ func appendCanonical(dst, value []byte) []byte {
 			return appendFloat(dst, f)
 		}
 	}
-	return append(dst, value...)
+	return append(dst, o.text[start:end]...)
 }
 
 // appendFloat keeps the five bytes of 1e308 from becoming three hundred.
@@ -50,24 +46,38 @@ func appendFloat(dst []byte, f float64) []byte {
 	return strconv.AppendFloat(dst, f, 'f', -1, 64)
 }
 
-func appendSorted(dst, object []byte) []byte {
-	type pair struct{ name, value []byte }
-	members := make([]pair, 0, 8)
-	for name, value := range Members(object) {
-		members = append(members, pair{Quote(string(name)), value})
+func (o outline) appendElements(dst []byte, start, end int) []byte {
+	o.text, dst = o.text[:end], append(dst, '[')
+	for i := start; i < end && (i == start || o.text[i] == ','); {
+		first := SkipSpace(o.text, i+1)
+		last := o.end(first)
+		if last == first {
+			break
+		}
+		dst, i = append(o.appendCanonical(dst, first, last), ','), SkipSpace(o.text, last)
 	}
-	slices.SortFunc(members, func(a, b pair) int {
+	return append(dst, ']')
+}
+
+func (o outline) appendSorted(dst []byte, start, end int) []byte {
+	o.text = o.text[:end]
+	members := make([]member, 0, 8)
+	for m, ok := nextName(o.text, start+1); ok; m, ok = nextName(o.text, m.end) {
+		m.name, m.end = Quote(string(m.name)), o.end(m.valueStart)
+		members = append(members, m)
+	}
+	slices.SortFunc(members, func(a, b member) int {
 		if order := bytes.Compare(a.name, b.name); order != 0 {
 			return order
 		}
-		return bytes.Compare(a.value, b.value)
+		return bytes.Compare(o.text[a.valueStart:a.end], o.text[b.valueStart:b.end])
 	})
 	dst = append(dst, '{')
 	for i, m := range members {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst = appendCanonical(append(append(dst, m.name...), ':'), m.value)
+		dst = o.appendCanonical(append(append(dst, m.name...), ':'), m.valueStart, m.end)
 	}
 	return append(dst, '}')
 }

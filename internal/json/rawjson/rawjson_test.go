@@ -1,6 +1,10 @@
 package rawjson
 
-import "testing"
+import (
+	"strings"
+	"testing"
+	"time"
+)
 
 func TestEditsLeaveOtherBytesAlone(t *testing.T) {
 	object := []byte(`{ "z":9007199254740993, "\u0061" : "\ud800<\\", "b":[1, {"a":"}"}] }`)
@@ -45,5 +49,35 @@ func TestCanonicalKeepsItsSpelling(t *testing.T) {
 	got := Canonical([]byte("x"), []byte(`{"b": [1.0, {"z":null, "a b":2e21, "a":"\ud800\u003c\n"}], "a":2, "a":1, "c":1E308}`))
 	if want := `x{"a":1,"a":2,"b":[1,{"a b":2000000000000000000000,"a":"` + "\uFFFD" + `<\n","z":null},],"c":1e+308}`; string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func nested(value string, pairs int) []byte {
+	return []byte(strings.Repeat(`{"b":[ `, pairs) + value + strings.Repeat(` ],"a":"]"}`, pairs))
+}
+
+func TestCanonicalSortsAtEveryDepth(t *testing.T) {
+	const pairs = MaxDepth / 2
+	want := strings.Repeat(`{"a":"]","b":[`, pairs) + "1" + strings.Repeat(`,]}`, pairs)
+	if got := Canonical(nil, nested("1.0", pairs)); string(got) != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func BenchmarkCanonicalOfDeepValues(b *testing.B) {
+	large := "[0" + strings.Repeat(`,"a \"word\""`, 50_000) + "]"
+	timed := func(value []byte) time.Duration {
+		start := time.Now()
+		Canonical(nil, value)
+		return time.Since(start)
+	}
+	var shallow, deep time.Duration
+	for b.Loop() {
+		shallow, deep = shallow+timed(nested(large, 1)), deep+timed(nested(large, 250))
+	}
+	ratio := float64(deep) / float64(shallow)
+	b.ReportMetric(ratio, "deep/shallow")
+	if ratio > 3 {
+		b.Errorf("a value 500 levels deep takes %.1f times as long", ratio)
 	}
 }

@@ -132,6 +132,15 @@ type member struct {
 // nextMember reads the member after position i, which is just past the opening
 // brace or the previous value.
 func nextMember(b []byte, i int) (member, bool) {
+	m, ok := nextName(b, i)
+	if ok {
+		m.end = End(b, m.valueStart)
+	}
+	return m, ok
+}
+
+// nextName is nextMember, but for the value's end.
+func nextName(b []byte, i int) (member, bool) {
 	if i = SkipSpace(b, i); i < len(b) && b[i] == ',' {
 		i = SkipSpace(b, i+1)
 	}
@@ -147,7 +156,6 @@ func nextMember(b []byte, i int) (member, bool) {
 	if bytes.IndexByte(m.name, '\\') >= 0 {
 		m.name = []byte(String(b[i:nameEnd]))
 	}
-	m.end = End(b, m.valueStart)
 	return m, true
 }
 
