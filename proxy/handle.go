@@ -32,14 +32,14 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 	protocol, side := protocols.ForCall(r.URL.Path)
 	if problem := p.dispatch(w, r, protocol, side); problem != nil {
 		p.log.Warn("refused a request: "+problem.Code, "status", problem.Status, "detail", problem.Message)
+		if p.config.OnRefusal != nil {
+			p.config.OnRefusal(problem.Status, problem.Code)
+		}
 		if protocol != nil && problem.TooLong && provider.WantsLengthErrorAsEvent(r.Header) {
 			out := downstream.New(w, protocol, time.Now())
 			defer out.Close()
 			out.FailForLength(problem)
 			return
-		}
-		if p.config.OnRefusal != nil {
-			p.config.OnRefusal(problem.Status, problem.Code)
 		}
 		problem.Write(w, endpointFor(r, protocol))
 	}

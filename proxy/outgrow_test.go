@@ -74,7 +74,8 @@ func TestAnAgentThatSeesItsTrueSizeMayUseAllOfMaxBody(t *testing.T) {
 }
 
 func TestCodexGetsTheLengthErrorAsAFailedResponse(t *testing.T) {
-	r := newRig(t, proxy.Config{MaxBody: smallMaxBody}, scripted.Options{})
+	refusals := make(chan string, 1)
+	r := newRig(t, proxy.Config{MaxBody: smallMaxBody, OnRefusal: func(_ int, code string) { refusals <- code }}, scripted.Options{})
 	a := r.agent("a")
 	a.protocol, a.stream, a.padding = testagent.Responses, true, 800
 	a.header.Set("X-Codex-Turn-Metadata", `{"request_kind":"turn"}`)
@@ -89,4 +90,5 @@ func TestCodexGetsTheLengthErrorAsAFailedResponse(t *testing.T) {
 		last := events[len(events)-1]
 		equal(t, "last event", last.Get("type").Str+" "+last.Get("response.error.code").Str, "response.failed context_length_exceeded")
 	}
+	equal(t, "refusals that the console hears of", len(refusals), 1)
 }
