@@ -57,7 +57,9 @@ def differences(ours: Figures, theirs: Figures) -> list[str]:
         return f"{figure:,.10g}" if figure else "none"
 
     pairs = {name: (ours.get(name, 0), theirs.get(name, 0)) for name in ours | theirs}
-    return [f"{name} {show(a)} against {show(b)}" for name, (a, b) in pairs.items() if not math.isclose(a, b, rel_tol=0.005)]
+    return [
+        f"{name} {show(a)} against {show(b)}" for name, (a, b) in pairs.items() if not math.isclose(a, b, rel_tol=0.005)
+    ]
 
 
 def main(table: Path) -> None:
