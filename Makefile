@@ -14,7 +14,7 @@ CI_TARGETS :=
 
 include $(wildcard mk/*.mk)
 
-.PHONY: build run test test-tools ci-targets
+.PHONY: build run test test-race test-tools ci-targets
 
 build:
 	go build -o bin/ ./cmd/stateproxy
@@ -24,6 +24,10 @@ run: build
 
 test: test-tools
 	go test $(TESTFLAGS) ./...
+
+# Lint runs the whole of vet, and leaving out debug information saves compiling.
+test-race: test-tools
+	CGO_ENABLED=1 go test -race -short -vet=off -gcflags=all=-dwarf=false ./proxy ./session/... ./internal/step/... ./internal/storage/...
 
 test-tools:
 	@scripts/need redis-server chromium

@@ -1,4 +1,4 @@
-.PHONY: bench-cost bench-ledger bench-fold-model bench-logs bench-recall bench-peers need-traces
+.PHONY: bench-cost bench-messages bench-ledger bench-fold-model bench-logs bench-recall bench-peers need-traces
 
 ON_TRACES = STATEPROXY_TRACES='$(abspath $(STATEPROXY_TRACES))' go test -tags traces ./internal/cli/replay -run '^$$' -benchtime 1x -timeout 30m -bench
 
@@ -6,7 +6,10 @@ need-traces:
 	@test -d '$(STATEPROXY_TRACES)' || { echo 'Set STATEPROXY_TRACES to a folder of recorded runs.' >&2; exit 1; }
 
 bench-cost: need-traces ## Bill the recorded runs through the proxy, and fail if a cost target is missed
-	$(ON_TRACES) BenchmarkCost
+	$(ON_TRACES) 'BenchmarkCost(Shrunk)?$$'
+
+bench-messages: need-traces ## Bill the runs of Claude Code and pi as Messages, beside Chat Completions
+	$(ON_TRACES) BenchmarkCostInMessages
 
 bench-ledger: need-traces ## Compare the ledger with the bill in step mode, and where usage is incomplete
 	$(ON_TRACES) Ledger
