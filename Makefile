@@ -26,8 +26,13 @@ test: test-tools
 	go test $(TESTFLAGS) ./...
 
 # Lint runs the whole of vet, and leaving out debug information saves compiling.
+RACE_TEST = CGO_ENABLED=1 go test -race -vet=off -gcflags=all=-dwarf=false
+# The proxy's tests in which things happen at the same time. All of them would take five minutes.
+CONCURRENT = Replica|Concurrent|AtOnce|Slow|Background|Outage|IsDown|Shadow|Lease|InFlight|Twin|Close|HangsUp|Probe|Upload|Stall|KeepAlive
+
 test-race: test-tools
-	CGO_ENABLED=1 go test -race -short -vet=off -gcflags=all=-dwarf=false ./proxy ./session/... ./internal/step/... ./internal/storage/...
+	$(RACE_TEST) ./session/... ./internal/step/... ./internal/storage/...
+	$(RACE_TEST) ./proxy -run '$(CONCURRENT)'
 
 test-tools:
 	@scripts/need redis-server chromium

@@ -14,5 +14,6 @@ bench-live: build ## The warehouse on a small real model, acting in text and the
 	scripts/on-live-model bench $(LIVE_BENCH)
 
 eval-live: build ## eval of a short invented run, on a small real model
-	scripts/on-live-model eval internal/cli/eval/testdata/courier.json --context-window 8192 --fold-after 1200 --prices read=1 \
+	scripts/on-live-model eval internal/cli/eval/testdata/courier.json --context-window 8192 --fold-after 400 --prices read=1 \
+		--skill internal/cli/eval/testdata/courier --mode auto --keep 2 \
 		--points 2 --parallel 1 --request '{"max_tokens":40}' --fold-timeout 20m --timeout 20m --budget 200ktokens --yes $(ARGS)
