@@ -17,6 +17,24 @@ const maxPiece = 512
 // Count takes linear time and is safe for concurrent use. The first call loads
 // the vocabulary.
 func Count(text string) int {
+	if len(text) <= maxPiece {
+		return countPieces(text)
+	}
+	// A message comes again in other bytes when a cache mark moves off it, so
+	// long texts are remembered as pieces are.
+	hash := maphash.String(cacheSeed, text)
+	slot, tag := &cache[hash&slotMask], hash&^slotMask
+	if entry := slot.Load(); entry&^slotMask == tag {
+		return int(entry & slotMask)
+	}
+	count := countPieces(text)
+	if count <= slotMask {
+		slot.Store(tag | uint64(count))
+	}
+	return count
+}
+
+func countPieces(text string) int {
 	var b batch
 	for text != "" {
 		n := pieceLen(text)

@@ -95,6 +95,17 @@ func TestCountEqualsTiktokenOnRealTextColdAndCached(t *testing.T) {
 	}
 }
 
+func TestALongTextCountsTheSameAgainEvenPastWhatASlotHolds(t *testing.T) {
+	for _, words := range []int{maxPiece, slotMask, slotMask + 1, 2 * slotMask} {
+		text := strings.Repeat(" word", words)
+		for range 2 {
+			if got := Count(text); got != words {
+				t.Errorf("%d words of one token each count as %d", words, got)
+			}
+		}
+	}
+}
+
 func TestLongRunsAreCountedInPartsAndStayClose(t *testing.T) {
 	for _, unit := range []string{" ", "\n", "a", "A", "=", "語", "🙂", "\x80"} {
 		// Merged whole, a run of this length would take minutes.
