@@ -315,7 +315,7 @@ func (c *Conversation) LastRepeat() int {
 	var other []session.Hash
 	for earlier := n - 1; earlier > 0 && len(newest) > 1; earlier-- {
 		// Most exchanges already differ in their last result.
-		if last := c.Messages[c.End(earlier)-1]; last.Role != Assistant && last.said != (session.Hash{}) && last.said != newest[len(newest)-1] {
+		if last := c.Messages[c.End(earlier)-1]; last.Role != Assistant && !last.mayEndWith(newest[len(newest)-1]) {
 			continue
 		}
 		if other = outcome(other[:0], c.Exchange(earlier)); slices.Equal(newest, other) {
@@ -323,6 +323,14 @@ func (c *Conversation) LastRepeat() int {
 		}
 	}
 	return 0
+}
+
+// mayEndWith reports whether an outcome whose last message is s can end with hash.
+func (s *Summary) mayEndWith(hash session.Hash) bool {
+	if s.said != (session.Hash{}) {
+		return s.said == hash
+	}
+	return len(s.results) == 0 || s.results[len(s.results)-1] == hash
 }
 
 // outcome leaves out the prose around tool calls, which varies when a model repeats itself.

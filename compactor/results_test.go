@@ -45,3 +45,17 @@ func TestResultsThatShareAMessageReadAsSeparateOnes(t *testing.T) {
 		t.Errorf("carried as the user's words: %v", carried)
 	}
 }
+
+func TestARepeatIsFoundAmongResultsThatShareAMessage(t *testing.T) {
+	task := compactor.Content{Role: compactor.User, Text: "Wait for the build."}
+	reply := compactor.Content{Role: compactor.Assistant, Calls: []compactor.Call{{ID: "1", Name: "status"}}}
+	result := func(text string) compactor.Content {
+		return compactor.Content{Role: compactor.User, Results: []compactor.Content{{Role: compactor.Tool, Answers: "1", Text: text}}}
+	}
+	for newest, want := range map[string]int{"queued": 1, "running": 2, "done": 0} {
+		c := holding(task, reply, result("queued"), reply, result("running"), reply, result(newest))
+		if got := c.LastRepeat(); got != want {
+			t.Errorf("%q repeats exchange %d, want %d", newest, got, want)
+		}
+	}
+}

@@ -128,9 +128,10 @@ func (d drafter) invalidReasoning(plan Plan) (exchanges []int) {
 		return nil
 	}
 	signed := func(m compactor.Message) bool { return m.Signed }
+	continues := plan.Continues(p)
 	for n := 1 - r.Pinned(); n <= r.Len(); n++ {
 		position := n + r.Pinned()
-		invalid := !plan.Continues(p) || position < p.FrameFrom || slices.Contains(p.Unbound, position)
+		invalid := !continues || position < p.FrameFrom || slices.Contains(p.Unbound, position)
 		if invalid && plan.showsReply(n) && slices.ContainsFunc(r.Exchange(n), signed) {
 			exchanges = append(exchanges, position)
 		}

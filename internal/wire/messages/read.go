@@ -177,6 +177,6 @@ func readResult(block []byte) compactor.Content {
 	wire.CountMark(block, &result)
 	wire.ReadParts(rawjson.Get(block, "content"), &result)
 	// A deferred tool is loaded only for as long as a reference to it is in the history.
-	result.Permanent = hasBlock(block, "tool_reference")
+	result.Permanent = slices.ContainsFunc(result.Opaque, func(part []byte) bool { return kindOf(part) == "tool_reference" })
 	return result
 }
